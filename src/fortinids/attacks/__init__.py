@@ -1,0 +1,1 @@
+"""Attacks on training data (poisoning) and on a trained detector (evasion)."""

@@ -1,0 +1,19 @@
+"""Attacks that disguise flows from a trained detector."""
+
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.referee import Attempt, attempt, check_applies
+from fortinids.attacks.evasion.space import Box, Space
+from fortinids.parts import Registry
+
+__all__ = ["EVASIONS", "Attempt", "Box", "Evasion", "Space", "Target", "attempt", "check_applies"]
+
+EVASIONS: Registry[Evasion] = Registry(
+    "evasion",
+    {
+        "fgsm": "fortinids.attacks.evasion.fgsm:FGSM",
+        "pgd": "fortinids.attacks.evasion.pgd:PGD",
+        "transfer": "fortinids.attacks.evasion.transfer:Transfer",
+        "search": "fortinids.attacks.evasion.search:Search",
+        "noise": "fortinids.attacks.evasion.noise:Noise",
+    },
+)

@@ -1,0 +1,46 @@
+"""What an evasion is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fortinids.arrays import Mask, Matrix
+from fortinids.attacks.evasion.space import Box, Space
+from fortinids.detectors import Detector
+from fortinids.parts import Size
+from fortinids.rows import Rows
+from fortinids.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class Target:
+    """The detector under attack, and what the attacker has to work with."""
+
+    detector: Detector
+    threshold: float
+    space: Space
+    held: Rows
+    """Flows like the defender's, on which to train a surrogate. Never the test rows."""
+    workshop: Workshop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evasion(ABC):
+    """No column may change by more than `eps` of its standard deviation in the training rows."""
+
+    method: ClassVar[str]
+    needs_gradient: ClassVar[bool] = False
+
+    eps: Size = 0.1
+
+    @property
+    def title(self) -> str:
+        return self.method
+
+    @abstractmethod
+    def propose(
+        self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
+    ) -> Matrix:
+        """Rows that the target may take for the opposite of `y`. The referee judges them."""

@@ -1,0 +1,23 @@
+"""The fast gradient sign method (Goodfellow et al., 2015)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fortinids.arrays import Mask, Matrix
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.gradient import walk
+from fortinids.attacks.evasion.space import Box
+
+
+@dataclass(frozen=True, kw_only=True)
+class FGSM(Evasion):
+    """One step, of the whole budget, along the sign of the gradient."""
+
+    method = "FGSM"
+    needs_gradient = True
+
+    def propose(
+        self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
+    ) -> Matrix:
+        return walk(target.detector, x, y, box, steps=1, stride=1)

@@ -1,0 +1,21 @@
+"""A control for the other evasions: the same budget, spent blindly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fortinids.arrays import Mask, Matrix
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.space import Box
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise(Evasion):
+    """Move every column to one of its limits, at random."""
+
+    method = "Random change (control)"
+
+    def propose(
+        self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
+    ) -> Matrix:
+        return np.where(rng.random(x.shape) < 0.5, box.low, box.high)

@@ -1,0 +1,41 @@
+"""Projected gradient descent (Madry et al., 2018)."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fortinids.arrays import Mask, Matrix
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.gradient import walk
+from fortinids.attacks.evasion.space import Box
+from fortinids.parts import Count, Rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGD(Evasion):
+    """Many small steps, each brought back within the budget.
+
+    Without a `step`, the steps add up to 2.5 budgets, enough to cross the box. Each of the
+    `restarts` is a further walk from a random point, and every row keeps its best end.
+    """
+
+    method = "PGD"
+    needs_gradient = True
+
+    steps: Count = 20
+    step: Rate | None = None
+    restarts: Annotated[int, Field(ge=0)] = 1
+
+    def propose(
+        self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
+    ) -> Matrix:
+        stride = self.step / self.eps if self.step and self.eps else 2.5 / self.steps
+        best = walk(target.detector, x, y, box, self.steps, stride)
+        for _ in range(self.restarts):
+            start = box.low + (box.high - box.low) * rng.random(x.shape, np.float32)
+            end = walk(target.detector, start, y, box, self.steps, stride)
+            old, new = (target.detector.suspicion(box.repair(rows)) for rows in (best, end))
+            best = np.where(np.where(y, new < old, new > old)[:, None], end, best)
+        return best

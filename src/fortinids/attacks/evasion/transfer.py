@@ -1,0 +1,47 @@
+"""Transfer from a surrogate network (Papernot et al., 2017; FortiNIDS, section 4.2)."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fortinids.arrays import Mask, Matrix
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.fgsm import FGSM
+from fortinids.attacks.evasion.pgd import PGD
+from fortinids.attacks.evasion.space import Box
+from fortinids.parts import Choice
+from fortinids.rows import Rows
+
+# Scaled as the budget is, the surrogate's gradient is the same in any unit of measurement.
+SURROGATE = Choice(name="mlp", options=(("scaling", "standard"),))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transfer(Evasion):
+    """Train a network to stand in for the target, and send the rows that fool it.
+
+    It learns from the target's verdicts on the attacker's own flows, or from their true `labels`.
+    """
+
+    method = "Transfer from a surrogate network"
+
+    attack: Literal["fgsm", "pgd"] = "pgd"
+    labels: Literal["verdicts", "true"] = "verdicts"
+
+    @property
+    def title(self) -> str:
+        taught = " taught true labels" if self.labels == "true" else ""
+        return f"{self.attack.upper()} on a surrogate{taught}"
+
+    def propose(
+        self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
+    ) -> Matrix:
+        labels = target.held.y
+        if self.labels == "verdicts":
+            verdicts = target.detector.suspicion(target.held.x) > target.threshold
+            # A target that always says the same teaches nothing.
+            labels = verdicts if 0 < verdicts.sum() < len(verdicts) else labels
+        surrogate = target.workshop.fit(SURROGATE, Rows.of(target.held.x, labels))
+        attack = FGSM(eps=self.eps) if self.attack == "fgsm" else PGD(eps=self.eps, restarts=0)
+        return attack.propose(replace(target, detector=surrogate), x, y, box, rng)

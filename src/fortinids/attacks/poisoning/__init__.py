@@ -1,0 +1,15 @@
+"""Attacks that tamper with the training rows."""
+
+from fortinids.attacks.poisoning.base import Opening, Poison, Poisoned, poison
+from fortinids.parts import Registry
+
+__all__ = ["POISONS", "Opening", "Poison", "Poisoned", "poison"]
+
+POISONS: Registry[Poison] = Registry(
+    "poison",
+    {
+        "random": "fortinids.attacks.poisoning.random:RandomPoison",
+        "flip": "fortinids.attacks.poisoning.flip:Flip",
+        "flip-family": "fortinids.attacks.poisoning.flip_family:FlipFamily",
+    },
+)

@@ -1,0 +1,58 @@
+"""What a poison is given, and the referee that records what it did."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fortinids.arrays import Mask
+from fortinids.flows import Flows
+from fortinids.rows import Rows
+from fortinids.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The training rows that the attacker can reach, and what they know about them."""
+
+    rows: Rows
+    family: pl.Series
+    is_number: Mask
+    """Which columns are measurements, as against the values of a category."""
+    dialect: str
+    workshop: Workshop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poison(ABC):
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What the attacker does, in plain words."""
+
+    def check(self, flows: Flows) -> None:  # noqa: B027
+        """Refuse, before any trial runs, flows that this poison cannot be applied to."""
+
+    @abstractmethod
+    def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
+        """The rows as the attacker leaves them, with their `origin` kept."""
+
+
+@dataclass(frozen=True)
+class Poisoned:
+    rows: Rows
+    tampered: Mask
+    """For the oracle and the report. A defence never sees it."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes
+
+
+def poison(attack: Poison, opening: Opening, trusted: Rows) -> Poisoned:
+    """Apply a poison, see for ourselves which rows it changed, and add the trusted rows."""
+    before = opening.rows
+    after = attack.tamper(opening, opening.workshop.rng(attack))
+    tampered = (after.y != before.y) | (after.x != before.x).any(axis=1)
+    return Poisoned(after + trusted, np.concatenate([tampered, np.zeros(len(trusted), bool)]))

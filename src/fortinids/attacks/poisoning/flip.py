@@ -1,0 +1,47 @@
+"""Label flipping (FortiNIDS, algorithm 4)."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fortinids.attacks.poisoning.base import Opening, Poison
+from fortinids.detectors import DEFAULT_CLASSIFIER
+from fortinids.parts import Choice, Share
+from fortinids.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flip(Poison):
+    """Give a `share` of the `source` rows the opposite label.
+
+    Flipping benign rows raises false alarms; flipping attacks hides them. How sure a row is comes
+    from the attacker's own LightGBM on the clean rows, so every detector meets the same poison.
+    """
+
+    source: Literal["benign", "attack", "both"] = "benign"
+    share: Share = 0.3
+    pick: Literal["random", "surest", "least-sure"] = "random"
+
+    @property
+    def title(self) -> str:
+        which = {"random": "A random", "surest": "The surest", "least-sure": "The least sure"}
+        what = {
+            "benign": "benign rows labelled as attacks",
+            "attack": "attacks labelled benign",
+            "both": "all labels flipped",
+        }
+        return f"{which[self.pick]} {self.share:.0%} of {what[self.source]}"
+
+    def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
+        rows = opening.rows
+        order = rng.permutation(len(rows))  # Also breaks ties between equally sure rows.
+        if self.source != "both":
+            order = order[rows.y[order] == (self.source == "attack")]
+        if self.pick != "random":
+            judge = opening.workshop.fit(Choice(name=DEFAULT_CLASSIFIER), rows)
+            doubt = np.abs(judge.suspicion(rows.x[order]) - rows.y[order])
+            order = order[np.argsort(doubt if self.pick == "surest" else -doubt, kind="stable")]
+        y = rows.y.copy()
+        y[order[: round(self.share * len(order))]] ^= True
+        return replace(rows, y=y)

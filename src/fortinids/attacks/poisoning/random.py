@@ -1,0 +1,39 @@
+"""Random poisoning (FortiNIDS, algorithm 3)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fortinids.attacks.poisoning.base import Opening, Poison
+from fortinids.parts import Share, Size
+from fortinids.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomPoison(Poison):
+    """Add noise and one fixed shift to a `share` of the rows, and flip `flips` of their labels.
+
+    `noise` and `shift` are in standard deviations of each column.
+    """
+
+    share: Share = 0.5
+    noise: Size = 0.5
+    shift: Size = 0.5
+    flips: Share = 0.9
+
+    @property
+    def title(self) -> str:
+        labels = f"{self.flips:.0%} of those mislabelled" if self.flips else "labels intact"
+        return f"Noise in {self.share:.0%} of rows, {labels}"
+
+    def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
+        rows = opening.rows
+        chosen = rng.permutation(len(rows))[: round(self.share * len(rows))]
+        spread = rows.x.std(axis=0, dtype=np.float64) * opening.is_number
+        shift = self.shift * rng.choice([-1, 1], len(spread))
+        noise = self.noise * rng.standard_normal((len(chosen), len(spread)))
+        x, y = rows.x.copy(), rows.y.copy()
+        largest = np.finfo(np.float32).max
+        x[chosen] = np.clip(x[chosen] + spread * (shift + noise), -largest, largest)
+        y[chosen[: round(self.flips * len(chosen))]] ^= True
+        return replace(rows, x=x, y=y)

@@ -1,0 +1,115 @@
+"""Reject On Negative Impact (Nelson et al., 2008), in a form that can see an impact.
+
+One row among 30,000 changes nothing that can be measured. So rows are judged in groups of
+near neighbours, each added to a base of only a few dozen trusted rows, and quizzed on the other
+trusted rows. The learner for this is a nearest-neighbour rule: adding a group to it only shortens
+distances, so every group's impact comes from one table of distances, with no refitting.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from fortinids.arrays import Indices, Mask, Matrix, Scores
+from fortinids.defences.base import Defender, Sanitiser
+from fortinids.parts import Count, Size
+from fortinids.rows import Rows
+
+_MAX_TRUSTED = 4000
+_BLOCK_ROWS = 8192
+_NEAR = 1e-3  # Smaller squared distances are lost in float32 rounding.
+
+
+@dataclass(frozen=True, kw_only=True)
+class RONI(Sanitiser):
+    """Drop each group that lowers the quiz score by more than `tolerance`, on average.
+
+    The score is the mean probability that the learner gives to a quiz row's true label. It is
+    averaged over `draws` bases, from a tenth to two fifths of the trusted rows. Each label's rows
+    form up to `groups` groups.
+    """
+
+    uses_detector = False
+
+    tolerance: Size = 1e-4
+    groups: Count = 500
+    draws: Count = 20
+
+    @property
+    def title(self) -> str:
+        return "RONI"
+
+    def keep(
+        self, candidates: Rows, trusted: Rows, defender: Defender, rng: np.random.Generator
+    ) -> Mask:
+        trusted = trusted[rng.permutation(len(trusted))[:_MAX_TRUSTED]]
+        points, anchors = _embed(candidates.x, trusted.x), _embed(trusted.x, trusted.x)
+        between = _squared_distances(anchors, anchors)
+        bases = [_draw(trusted.y, share, rng) for share in np.geomspace(0.1, 0.4, self.draws)]
+        keep = np.ones(len(candidates), bool)
+        for label in np.unique(candidates.y):
+            members = np.flatnonzero(candidates.y == label)
+            group = _cluster(points[members], self.groups, rng)
+            reach = _nearest_member(points[members], group, anchors)
+            impacts = [_impact(reach, label, between, trusted.y, base) for base in bases]
+            keep[members] = np.mean(impacts, axis=0)[group] >= -self.tolerance
+        return keep
+
+
+def _impact(reach: Matrix, label: bool, between: Matrix, y: Mask, base: Mask) -> Scores:
+    """How much each group, with its `label`, changes the quiz score of a base."""
+    quiz = ~base
+    to_label, to_other = (between[quiz][:, base & (y == c)].min(axis=1) for c in (label, not label))
+
+    def belief_in_label(distance: Matrix) -> Matrix:
+        return 1 / (1 + np.square(distance / to_other))
+
+    gain = belief_in_label(np.minimum(reach[:, quiz], to_label)) - belief_in_label(to_label)
+    impact: Scores = gain @ np.where(y[quiz] == label, 1.0, -1.0) / quiz.sum()
+    return impact
+
+
+def _embed(x: Matrix, trusted: Matrix) -> Matrix:
+    """Scale by the trusted rows alone, so that poison can neither stretch nor leave the space."""
+    reference = np.arcsinh(trusted)
+    squashed = np.clip(np.arcsinh(x), reference.min(axis=0), reference.max(axis=0))
+    points: Matrix = (squashed - reference.mean(axis=0)) / (reference.std(axis=0) + 0.1)
+    return points
+
+
+def _draw(y: Mask, share: float, rng: np.random.Generator) -> Mask:
+    base = np.zeros(len(y), bool)
+    for members in (np.flatnonzero(y), np.flatnonzero(~y)):
+        base[rng.choice(members, max(round(share * len(members)), 1), replace=False)] = True
+    return base
+
+
+def _cluster(points: Matrix, groups: int, rng: np.random.Generator) -> Indices:
+    """Centres start at random rows, so that dense traffic gets many groups and outliers few."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    if len(points) <= groups:
+        return np.arange(len(points))
+    starts = points[rng.choice(len(points), groups, replace=False)]
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):  # Equal rows.
+        means = KMeans(groups, init=starts, max_iter=3, random_state=0).fit(points)
+    return np.unique(means.labels_, return_inverse=True)[1]
+
+
+def _nearest_member(points: Matrix, group: Indices, anchors: Matrix) -> Matrix:
+    """For each group and trusted row, the squared distance to the group's nearest member."""
+    order = np.argsort(group, kind="stable")
+    nearest = np.full((group.max() + 1, len(anchors)), np.inf, np.float32)
+    for rows in np.array_split(order, len(order) // _BLOCK_ROWS + 1):
+        present, starts = np.unique(group[rows], return_index=True)
+        found = np.minimum.reduceat(_squared_distances(points[rows], anchors), starts)
+        nearest[present] = np.minimum(nearest[present], found)
+    return nearest
+
+
+def _squared_distances(a: Matrix, b: Matrix) -> Matrix:
+    squares = np.square(a).sum(axis=1)[:, None] - 2 * a @ b.T + np.square(b).sum(axis=1)
+    distances: Matrix = np.maximum(squares, _NEAR)
+    return distances

@@ -1,0 +1,1 @@
+"""Neural detectors, in JAX. They share one compiled training loop."""

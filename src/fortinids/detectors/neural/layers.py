@@ -1,0 +1,42 @@
+"""The layers that the networks are built from. All take a batch, shape (rows, width)."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Self
+
+import equinox as eqx
+import numpy as np
+from jax import Array
+
+Activation = Callable[[Array], Array]
+
+
+class Dense(eqx.Module):
+    weight: Array
+    bias: Array
+
+    @classmethod
+    def random(cls, inputs: int, outputs: int, rng: np.random.Generator) -> Self:
+        """Glorot's initialisation, drawn by NumPy, since JAX would compile it for each shape."""
+        limit = np.sqrt(6 / (inputs + outputs))
+        weight = rng.uniform(-limit, limit, (inputs, outputs)).astype(np.float32)
+        return cls(weight, np.zeros(outputs, np.float32))  # type: ignore[arg-type]
+
+    def __call__(self, x: Array) -> Array:
+        return x @ self.weight + self.bias
+
+
+class Stack(eqx.Module):
+    """Dense layers with an activation between them. The last is linear."""
+
+    layers: tuple[Dense, ...]
+    activation: Activation = eqx.field(static=True)
+
+    @classmethod
+    def random(cls, widths: Sequence[int], activation: Activation, rng: np.random.Generator) -> Self:
+        return cls(tuple(Dense.random(*pair, rng) for pair in pairwise(widths)), activation)
+
+    def __call__(self, x: Array) -> Array:
+        for layer in self.layers[:-1]:
+            x = self.activation(layer(x))
+        return self.layers[-1](x)

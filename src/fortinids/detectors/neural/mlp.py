@@ -1,0 +1,77 @@
+"""A multilayer perceptron: the FortiNIDS paper's network, and its attacker's surrogate."""
+
+import copy
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+from pydantic import Field
+
+from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.detectors.base import Classifier, probability
+from fortinids.detectors.neural.ascent import ascend
+from fortinids.detectors.neural.base import NeuralDetector, Width
+from fortinids.detectors.neural.layers import Stack
+from fortinids.detectors.neural.training import Batch, Network
+
+_ATTACK_STEPS = 4
+_ROUND = 0.3  # A round of hardening, as a share of the epochs of a plain fit.
+
+
+class Perceptron(Network):
+    layers: Stack
+
+    def __call__(self, x: Array) -> Array:
+        """The log odds of an attack. Unlike the probability, their slope never vanishes."""
+        return self.layers(x)[:, 0]
+
+
+def cross_entropy(network: Perceptron, batch: Batch) -> Array:
+    x, y = batch.arrays
+    return batch.weight @ optax.sigmoid_binary_cross_entropy(network(x), y)
+
+
+def cross_entropy_under_attack(network: Perceptron, batch: Batch) -> Array:
+    """Half on the rows as they are, half on the worst that PGD finds (Madry et al., 2018)."""
+    x, y, low, high = batch.arrays
+    fixed = jax.lax.stop_gradient(network)
+    start = low + (high - low) * jax.random.uniform(batch.key, x.shape)
+    step = (high - low) * 1.25 / _ATTACK_STEPS
+    worst = ascend(lambda rows: fixed(rows) @ (1 - 2 * y), start, low, high, step, _ATTACK_STEPS)
+    plain, attacked = (cross_entropy(network, batch._replace(arrays=(v, y))) for v in (x, worst))
+    return (plain + attacked) / 2
+
+
+@dataclass(kw_only=True, eq=False)
+class MLP(NeuralDetector, Classifier):
+    """ReLU layers of the `hidden` widths. With none, this is logistic regression."""
+
+    kind = "Neural network"
+    usual_steps = 4000
+
+    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = (64, 32)
+
+    @property
+    def title(self) -> str:
+        return self.kind if self.hidden else "Logistic regression"
+
+    def _network(self, columns: int, rng: np.random.Generator) -> Network:
+        return Perceptron(Stack.random([columns, *self.hidden, 1], jax.nn.relu, rng))
+
+    def _fit(self, x: Matrix, y: Mask) -> None:
+        rng = self._start(x)
+        self._train(cross_entropy, (self.scorer_.scaler(x), y.astype(np.float32)), rng)
+
+    def hardened(
+        self, x: Matrix, y: Mask, low: Matrix, high: Matrix, rng: np.random.Generator
+    ) -> Self:
+        twin, scale = copy.copy(self), jax.device_get(self.scorer_.scaler)
+        arrays = scale(x), y.astype(np.float32), scale(low), scale(high)
+        twin._train(cross_entropy_under_attack, arrays, rng, share=_ROUND)
+        return twin
+
+    def _suspicion(self, x: Matrix) -> Scores:
+        return probability(super()._suspicion(x))

@@ -1,0 +1,116 @@
+"""Trees as plain arrays, tied to no library's version."""
+
+import dataclasses
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fortinids.arrays import Arrays, Matrix, Scores
+from fortinids.cores import cores
+from fortinids.detectors.base import Detector
+
+_ROWS_PER_THREAD = 8192
+
+
+class Tree(NamedTuple):
+    """One tree, an entry per node. The root is first, and a leaf's children are negative."""
+
+    feature: NDArray[Any]
+    threshold: NDArray[Any]
+    left: NDArray[Any]
+    right: NDArray[Any]
+    value: NDArray[Any]
+
+    @classmethod
+    def from_sklearn(cls, estimator: Any, value: NDArray[Any]) -> Self:
+        tree = estimator.tree_
+        return cls(tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """The nodes of many trees. A row goes to the second child if its feature is over the threshold.
+
+    A child comes after its parent, so 0 is never a child, and marks a leaf.
+    """
+
+    roots: NDArray[np.uint32]
+    feature: NDArray[np.uint32]
+    threshold: NDArray[np.float32]
+    children: NDArray[np.uint32]
+    value: Scores
+
+    @classmethod
+    def of(cls, trees: Iterable[Tree]) -> Self:
+        parts = list(trees)
+        sizes = [len(tree.value) for tree in parts]
+        roots = np.cumsum([0, *sizes[:-1]])
+        feature, exact, left, right, value = map(np.concatenate, zip(*parts, strict=True))
+        is_split = left >= 0
+        children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        # For float32 rows, the largest float32 at or below a threshold splits them as it does.
+        largest = np.finfo(np.float32).max
+        threshold = exact.clip(-largest, largest).astype(np.float32)
+        np.nextafter(threshold, -largest, out=threshold, where=threshold > exact)
+        return cls(
+            roots.astype(np.uint32),
+            (feature * is_split).astype(np.uint32),
+            threshold,
+            (children * is_split[:, None]).astype(np.uint32),
+            (value * ~is_split).astype(np.float64),
+        )
+
+    def check(self, columns: int) -> None:
+        """The kernel trusts its indices, so those from a file are checked first."""
+        nodes = len(self.value)
+        forms = [(array.dtype.name, array.shape) for array in vars(self).values()]
+        if forms != [
+            ("uint32", (len(self.roots),)),
+            ("uint32", (nodes,)),
+            ("float32", (nodes,)),
+            ("uint32", (nodes, 2)),
+            ("float64", (nodes,)),
+        ]:
+            raise ValueError("the trees' arrays have the wrong types or shapes")
+        descends = (self.children > np.arange(nodes)[:, None]).all(axis=1)
+        if not (
+            self.roots.max() < nodes
+            and self.children.max() < nodes
+            and self.feature.max() < columns
+            and (descends | (self.children[:, 0] == 0)).all()
+        ):
+            raise ValueError("a tree points outside itself")
+
+    def total(self, x: Matrix) -> Scores:
+        """The sum, over the trees, of the leaf that each row reaches."""
+        from fortinids.detectors.trees.kernel import add_leaves
+
+        out = np.zeros(len(x))
+        x = np.require(x, requirements="W")  # A read-only array would compile a second kernel.
+
+        def add(start: int) -> None:
+            rows = slice(start, start + _ROWS_PER_THREAD)
+            add_leaves(x[rows], *vars(self).values(), out[rows])
+
+        starts = range(0, len(x), _ROWS_PER_THREAD)
+        with ThreadPoolExecutor(cores()) as pool:
+            list((pool.map if min(len(starts), cores()) > 1 else map)(add, starts))
+        return out
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class TreeDetector(Detector):
+    """A detector whose fit sets `ensemble_`, and `importance_` if its trees have any."""
+
+    def importance(self, x: Matrix) -> Scores | None:
+        return getattr(self, "importance_", None)
+
+    def arrays(self) -> Arrays:
+        return dict(vars(self.ensemble_))
+
+    def _restore(self, arrays: Arrays, columns: int) -> None:
+        self.ensemble_ = Ensemble(*(arrays[field.name] for field in dataclasses.fields(Ensemble)))
+        self.ensemble_.check(columns)

@@ -1,0 +1,71 @@
+"""The compiled walk through a tree ensemble."""
+
+import contextlib
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from fortinids.arrays import Matrix, Scores
+
+BLOCK = 1024
+
+
+@numba.njit(nogil=True)
+def add_leaves(
+    x: Matrix,
+    roots: NDArray[np.uint32],
+    feature: NDArray[np.uint32],
+    threshold: NDArray[np.float32],
+    children: NDArray[np.uint32],
+    value: Scores,
+    out: Scores,
+) -> None:
+    """Add to `out` the value of the leaf that each row reaches in each tree.
+
+    Sending one row down a tree mispredicts a branch at most nodes. Here a block of rows goes down
+    together, and each node parts its rows with arithmetic alone, which is several times faster.
+    """
+    order = np.empty(BLOCK, np.uint32)
+    spare = np.empty(BLOCK, np.uint32)
+    # Each entry is a node and a slice of `order`. The slices are disjoint and not empty.
+    pending = np.empty((BLOCK, 3), np.uint32)
+    one = np.uint64(1)
+    for first in range(0, len(x), BLOCK):
+        columns = x[first : first + BLOCK].T.copy()
+        sums = out[first : first + BLOCK]
+        for root in roots:
+            for at in range(len(sums)):
+                order[at] = at
+            pending[0, 0], pending[0, 1], pending[0, 2] = root, 0, len(sums)
+            waiting = 1
+            while waiting:
+                waiting -= 1
+                node, start, end = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2]
+                rows = order[start:end]
+                if children[node, 0] == 0:
+                    leaf = value[node]
+                    for row in rows:
+                        sums[row] += leaf
+                    continue
+                column, limit = columns[feature[node]], threshold[node]
+                left = right = np.uint64(0)
+                for row in rows:
+                    above = np.uint64(column[row] > limit)
+                    rows[left] = spare[right] = row
+                    left += one - above
+                    right += above
+                for at in range(right):
+                    rows[left + np.uint64(at)] = spare[at]
+                if left:
+                    pending[waiting, 0], pending[waiting, 1] = children[node, 0], start
+                    pending[waiting, 2] = start + left
+                    waiting += 1
+                if right:
+                    pending[waiting, 0], pending[waiting, 1] = children[node, 1], start + left
+                    pending[waiting, 2] = end
+                    waiting += 1
+
+
+with contextlib.suppress(RuntimeError):  # With no folder to write to, each process compiles it.
+    add_leaves.enable_caching()

@@ -1,0 +1,72 @@
+"""LightGBM (Ke et al., 2017), the default classifier."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.cores import cores
+from fortinids.detectors.base import Classifier, probability, shares
+from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
+from fortinids.parts import Count, Rate, Size
+
+
+@dataclass(kw_only=True, eq=False)
+class LightGBM(TreeDetector, Classifier):
+    """Boosted trees on binned columns.
+
+    The library's defaults, except for `l2`: without a penalty, a leaf that holds a few rows of
+    a rare class can take a huge value and undo the fit.
+    """
+
+    kind = "LightGBM"
+
+    trees: Count = 100
+    leaves: Annotated[int, Field(ge=2, le=512)] = 31
+    learning_rate: Rate = 0.1
+    l2: Size = 1.0
+
+    def _fit(self, x: Matrix, y: Mask) -> None:
+        import lightgbm
+
+        settings = {
+            "objective": "binary",
+            "num_leaves": self.leaves,
+            "learning_rate": self.learning_rate,
+            "lambda_l2": self.l2,
+            "min_data_in_leaf": min(20, len(x) // 20 + 1),
+            "seed": self.random_state,
+            "num_threads": cores(),
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        rows = lightgbm.Dataset(x, y.astype(np.float32))
+        history: dict[str, Any] = {}
+        booster = lightgbm.train(
+            settings,
+            rows,
+            self.trees,
+            valid_sets=[rows],
+            callbacks=[lightgbm.record_evaluation(history)],
+        )
+        trees = booster.dump_model()["tree_info"]
+        self.ensemble_ = Ensemble.of(_flatten(tree["tree_structure"]) for tree in trees)
+        self.importance_ = shares(booster.feature_importance("gain"))
+        self.losses_ = [float(loss) for loss in history["training"]["binary_logloss"]]
+
+    def _suspicion(self, x: Matrix) -> Scores:
+        return probability(self.ensemble_.total(x))
+
+
+def _flatten(root: dict[str, Any]) -> Tree:
+    nodes, rows = [root], []
+    for node in nodes:
+        if "leaf_value" in node:
+            rows.append((0, 0.0, -1, -1, node["leaf_value"]))
+        else:
+            rows.append((node["split_feature"], node["threshold"], len(nodes), len(nodes) + 1, 0.0))
+            nodes += node["left_child"], node["right_child"]
+    return Tree(*map(np.array, zip(*rows, strict=True)))

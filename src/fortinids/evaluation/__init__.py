@@ -1,0 +1,1 @@
+"""Splits, thresholds and metrics."""

@@ -1,0 +1,87 @@
+"""How well a detector did. Attack is the positive class, and an undefined rate is None."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fortinids.arrays import Mask, Scores
+from fortinids.flows import BENIGN
+
+
+@dataclass(frozen=True)
+class FamilyRecall:
+    rows: int
+    recall: float
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Rates are fractions. `fpr` is the share of benign flows that raised an alert."""
+
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    fpr: float | None
+    auroc: float | None
+    aupr: float | None
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    true_negatives: int
+    families: dict[str, FamilyRecall]
+
+
+def measure(family: pl.Series, scores: Scores, threshold: float) -> Metrics:
+    """Compare alerts, which are scores above `threshold`, with each row's true family."""
+    is_attack, alerts = (family != BENIGN).to_numpy(), scores > threshold
+    tn, fp, fn, tp = np.bincount(2 * is_attack + alerts, minlength=4).tolist()
+    by_family = (
+        pl.DataFrame({"name": family, "alert": alerts})
+        .filter(is_attack)
+        .group_by("name")
+        .agg(pl.len(), pl.col("alert").mean())
+        .sort("len", "name", descending=[True, False])
+    )
+    auroc, aupr = _areas(is_attack, scores)
+    return Metrics(
+        accuracy=ratio(tp + tn, len(scores)),
+        precision=ratio(tp, tp + fp),
+        recall=ratio(tp, tp + fn),
+        f1=ratio(2 * tp, 2 * tp + fp + fn),
+        fpr=ratio(fp, fp + tn),
+        auroc=auroc,
+        aupr=aupr,
+        true_positives=tp,
+        false_positives=fp,
+        false_negatives=fn,
+        true_negatives=tn,
+        families={name: FamilyRecall(rows, recall) for name, rows, recall in by_family.rows()},
+    )
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def share(among: Mask) -> float | None:
+    return ratio(int(among.sum()), len(among))
+
+
+def counts_by_threshold(is_attack: Mask, scores: Scores) -> tuple[Scores, Scores, Scores]:
+    """Each distinct score, from the highest, with the attacks and benign rows at or above it."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    last = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
+    attacks = np.cumsum(is_attack[order], dtype=np.float64)[last]
+    return ranked[last], attacks, last + 1 - attacks
+
+
+def _areas(is_attack: Mask, scores: Scores) -> tuple[float | None, float | None]:
+    """The area under the ROC curve, and the average precision, from one sort."""
+    if is_attack.all() or not is_attack.any():
+        return None, None
+    _, tp, fp = counts_by_threshold(is_attack, scores)
+    auroc = np.trapezoid(np.append(0, tp), np.append(0, fp)) / (tp[-1] * fp[-1])
+    return float(auroc), float(np.diff(tp, prepend=0) @ (tp / (tp + fp)) / tp[-1])

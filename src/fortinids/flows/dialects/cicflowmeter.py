@@ -1,0 +1,60 @@
+"""The Java CICFlowMeter: CIC-IDS2017, CSE-CIC-IDS2018, CICDDoS2019 and the tool's own output."""
+
+import re
+from collections.abc import Sequence
+
+from fortinids.flows.dialects.base import Dialect, Freedom, Role, words
+
+_SHORT = {
+    "packet": "pkt", "packets": "pkt", "pkts": "pkt", "bytes": "byts", "length": "len",
+    "total": "tot", "totlen": "tot len", "count": "cnt", "forward": "fwd", "backward": "bwd",
+    "average": "avg", "segment": "seg", "variance": "var", "source": "src", "destination": "dst",
+    "b": "bulk", "blk": "bulk", "cwe": "cwr", "of": "",
+}  # fmt: skip
+
+_VOCABULARY = frozenset(
+    "ack act active avg bulk bwd byts cnt cwr data down dst duration ece fin flag flags flow fwd "  # noqa: SIM905
+    "header iat idle init len max mean min pkt port protocol psh rate ratio rst s seg size std "
+    "subflow syn tot up urg var win".split()
+)
+_LEAKS = {"inbound", "attempted category"}
+_VICTIMS = {"bwd", "protocol", "port", "flag", "flags", "icmp"}
+_ONLY_GROWS = {
+    "duration flow", "fwd pkt tot", "fwd len pkt tot", "fwd len max pkt", "fwd len min pkt",
+    "fwd iat tot", "fwd header len", "act data fwd pkt", "fwd pkt subflow", "byts fwd subflow",
+}  # fmt: skip
+
+
+class CICFlowMeter(Dialect):
+    name = "cicflowmeter"
+    title = "CICFlowMeter"
+    unlabelled = frozenset({"no label", "needmanuallabel"})
+
+    def recognises(self, header: Sequence[str]) -> bool:
+        return {"duration flow", "flow iat mean"} <= set(map(self.key, header))
+
+    def key(self, column: str) -> str:
+        # Editions abbreviate and order the words differently, and pandas marks the column
+        # that the tool writes twice with ".1".
+        spelt = words(re.sub(r"(?<=length)\.1$", "", column.casefold()))
+        return " ".join(sorted(" ".join(_SHORT.get(word, word) for word in spelt).split()))
+
+    def role(self, column: str) -> Role:
+        key = self.key(column)
+        if key in _LEAKS:
+            return Role.LEAK
+        if key == "simillarhttp":  # The requested URL, under the tool's own spelling.
+            return Role.IDENTITY
+        role = super().role(column)
+        is_measurement = role is Role.UNDECIDED and _VOCABULARY.issuperset(key.split())
+        return Role.NUMBER if is_measurement else role
+
+    def family(self, label: str) -> str:
+        # The two days of CICDDoS2019 name the same attacks differently.
+        return re.sub("(?i)^udp-lag$", "UDPLag", re.sub("(?i)^drdos_", "", label))
+
+    def freedom(self, column: str) -> Freedom:
+        key = self.key(column)
+        if _VICTIMS.intersection(key.split()):
+            return Freedom.FIXED
+        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

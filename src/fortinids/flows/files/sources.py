@@ -1,0 +1,143 @@
+"""Finding the files that the user named, and opening each by its content."""
+
+import glob
+import io
+import itertools
+import logging
+import os
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+from xopen import xopen
+
+from fortinids.errors import InputError, listing
+from fortinids.flows.files.delimited import DelimitedTable
+from fortinids.flows.files.table import Table
+from fortinids.flows.files.typed import TypedTable, from_pandas
+
+if TYPE_CHECKING:
+    PandasFrame: TypeAlias = Any
+
+Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame"
+Sources: TypeAlias = "Source | Iterable[Source]"
+"""Files, folders, globs, or polars or pandas frames: one, or several."""
+
+CHUNK_BYTES = 16 * 2**20
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".data", ".parquet", ".pq"}
+_ARCHIVE_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+
+log = logging.getLogger(__name__)
+
+
+def tables_in(sources: Sources) -> Iterator[Table]:
+    """Open each table in turn. A table must be read before the next is asked for."""
+    for source in _expand(sources):
+        if isinstance(source, Path):
+            with _blaming(str(source)):
+                # By descriptor, so that xopen goes by the content and not by the name.
+                file = os.fdopen(os.open(source, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
+            with file:
+                yield from _tables_in_file(str(source), file, source)
+        else:
+            frame = source if isinstance(source, pl.DataFrame | pl.LazyFrame) else from_pandas(source)
+            yield TypedTable("the data frame", frame.lazy())
+
+
+def paths_in(sources: Sources) -> list[Path]:
+    return [source for source in _expand(sources, quiet=True) if isinstance(source, Path)]
+
+
+def _expand(sources: Sources, *, quiet: bool = False) -> list[Any]:
+    found: dict[object, Any] = {}
+    for source in sources if isinstance(sources, list | tuple) else [sources]:
+        if isinstance(source, str | os.PathLike):
+            found |= {path.resolve(): path for path in _files(Path(source).expanduser(), quiet)}
+        elif isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "iloc"):
+            found[object()] = source
+        else:
+            raise InputError(
+                f"Cannot read flows from a {type(source).__name__}. "
+                "Give a path, a polars or pandas frame, or a list of them."
+            )
+    if not found:
+        raise InputError("No flow files were given. Name one or more files, folders or globs.")
+    return list(found.values())
+
+
+def _files(path: Path, quiet: bool) -> list[Path]:
+    if path.is_dir():
+        inside = [file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file()]
+        return [path / name for name in _tables_among(str(path), inside, quiet)]
+    if path.exists():
+        return [path]
+    if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
+        return [file for match in map(Path, matches) if match.exists() for file in _files(match, quiet)]
+    raise InputError(f"{path}: there is no such file or folder. Check the path.")
+
+
+def _tables_among(container: str, names: Iterable[PurePath], quiet: bool = False) -> list[PurePath]:
+    """Those files of a folder or archive whose names promise a table."""
+    visible = [name for name in names if not any(p.startswith((".", "__")) for p in name.parts)]
+    suffixes = _TABLE_SUFFIXES | _ARCHIVE_SUFFIXES
+    others = [name for name in visible if name.suffix.lower() not in suffixes]
+    if len(others) == len(visible):
+        raise InputError(
+            f"{container} holds no CSV or Parquet files. Name the files themselves; "
+            "save a spreadsheet as CSV first."
+        )
+    if others and not quiet:
+        log.warning("%s: passed over %s, not named as tables.", container, listing(others, most=3))
+    return [name for name in visible if name.suffix.lower() in suffixes]
+
+
+def _tables_in_file(name: str, file: IO[bytes], path: Path | None) -> Iterator[Table]:
+    """`path` is where the file lies on disk, or None for the member of an archive."""
+    with _blaming(name):
+        stream = xopen(file, "rb", threads=0)
+    chunks = _chunks(name, stream)
+    head = next(chunks, b"")
+    chunks = itertools.chain([head], chunks)
+    if not head.startswith((b"PAR1", b"PK\x03\x04")):
+        yield DelimitedTable(name, chunks)
+        return
+    # Both formats keep their index at the end, so they cannot be streamed.
+    whole = path if path and path.is_file() and stream is file else io.BytesIO(b"".join(chunks))
+    if head.startswith(b"PAR1"):
+        yield TypedTable(name, pl.scan_parquet(whole, glob=False, hive_partitioning=False))
+    elif path:
+        yield from _tables_in_zip(name, whole)
+    else:
+        raise InputError(f"{name} is an archive inside an archive. Unpack the outer one first.")
+
+
+def _tables_in_zip(name: str, file: Path | io.BytesIO) -> Iterator[Table]:
+    with _blaming(name):
+        archive = zipfile.ZipFile(file)
+    with archive:
+        members = {PurePath(info.filename): info for info in archive.infolist() if not info.is_dir()}
+        for member in _tables_among(name, sorted(members)):
+            with _blaming(name):
+                stream = archive.open(members[member])
+            with stream:
+                yield from _tables_in_file(f"{name}/{member}", stream, None)
+
+
+def _chunks(name: str, stream: IO[bytes]) -> Iterator[bytes]:
+    with _blaming(name):
+        yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        raise InputError(f"{name} may not be read. Check its permissions.") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Each decompressor has an exception class of its own.
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None

@@ -1,0 +1,68 @@
+"""Tables whose columns already have types: Parquet files and data frames."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+
+from fortinids.errors import InputError
+from fortinids.flows.dialects import Role
+from fortinids.flows.files.table import ROW, Table
+
+BLOCK_ROWS = 100_000
+
+
+class TypedTable(Table):
+    def __init__(self, name: str, frame: pl.LazyFrame) -> None:
+        with _reading(name):
+            self._types = frame.collect_schema().dtypes()
+            super().__init__(name, frame.collect_schema().names())
+        self._frame = frame
+
+    def blocks(
+        self, wanted: Mapping[int, Role], key: Callable[[str], str]
+    ) -> Iterator[pl.DataFrame]:
+        columns = self._frame.select(self._plain(at, role) for at, role in wanted.items())
+        with _reading(self.name):
+            for block in columns.collect_batches(chunk_size=BLOCK_ROWS):
+                yield block.with_row_index(ROW, self.records)
+                self.records += block.height
+
+    def _plain(self, position: int, role: Role) -> pl.Expr:
+        column, kind = cs.by_index(position).as_expr().alias(str(position)), self._types[position]
+        if kind.is_nested() or kind in (pl.Object, pl.Binary):
+            raise InputError(
+                f"{self.name}: column {self.header[position]!r} holds {kind.base_type()} values, "
+                "not numbers or text. Leave it out with --ignore."
+            )
+        if kind == pl.Duration:
+            return column.dt.total_seconds(fractional=True)
+        return column if kind.is_numeric() else column.cast(pl.String)
+
+
+def from_pandas(frame: Any) -> pl.DataFrame:
+    """Convert column by column, since polars' own conversion needs pyarrow for text."""
+    columns: dict[str, pl.Series] = {}
+    for name, values in frame.items():
+        if values.dtype.kind in "iufm":
+            converted = pl.Series(values.to_numpy())
+        else:
+            text = values.astype("string").to_numpy(object, na_value=None)
+            converted = pl.Series(text.tolist(), dtype=pl.String)
+        # Padding keeps a repeated name distinct here; the reader trims it and reports the repeat.
+        padded = str(name)
+        while padded in columns:
+            padded += " "
+        columns[padded] = converted
+    return pl.DataFrame(columns)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0][:120]
+        raise InputError(f"{name} is damaged or cut short ({cause}). Copy it again.") from None

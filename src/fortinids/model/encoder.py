@@ -1,0 +1,71 @@
+"""From a table of flows to a matrix of finite numbers, in a way that is fixed at fit time."""
+
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from fortinids.arrays import Matrix
+from fortinids.errors import InputError
+from fortinids.parts import Settings
+
+Impute = Literal["median", "mean"]
+MAX_VALUES = 100
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Encoder(Settings):
+    """Numbers keep their units. Each value of a category gets a column of 0 and 1."""
+
+    numbers: dict[str, Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]]
+    """Each column, with what stands in for its missing and infinite values."""
+    categories: dict[str, tuple[str, ...]]
+    """Each column, with its commonest values. Any other value sets none of its columns."""
+
+    @classmethod
+    def fit(cls, features: pl.DataFrame, impute: Impute = "median") -> Self:
+        """Learn from training rows. Columns that never vary there are dropped."""
+        numbers, categories = {}, {}
+        for column in features:
+            if column.dtype == pl.String:
+                if column.n_unique() > 1:
+                    counts = column.drop_nulls().rename("value").value_counts()
+                    common = counts.sort("count", "value", descending=[True, False])["value"]
+                    categories[column.name] = tuple(sorted(common.head(MAX_VALUES)))
+            elif (known := column.drop_nans().cast(pl.Float64)).min() != known.max():
+                numbers[column.name] = known.median() if impute == "median" else known.mean()
+        if not numbers and not categories:
+            raise InputError("No column varies between the training rows, so nothing can be learnt.")
+        return cls(numbers=numbers, categories=categories)  # type: ignore[arg-type]
+
+    @property
+    def sources(self) -> list[str]:
+        """For each column of the matrix, the column of the file that it comes from."""
+        return [*self.numbers, *(name for name, values in self.categories.items() for _ in values)]
+
+    def keeping(self, names: Collection[str]) -> Self:
+        return type(self)(
+            numbers={name: fill for name, fill in self.numbers.items() if name in names},
+            categories={name: values for name, values in self.categories.items() if name in names},
+        )
+
+    def by_source(self, weights: Collection[float]) -> dict[str, float]:
+        """Sum a weight for each column of the matrix into one for each column of the file."""
+        totals = dict.fromkeys(self.sources, 0.0)
+        for name, weight in zip(self.sources, weights, strict=True):
+            totals[name] += float(weight)
+        return totals
+
+    def transform(self, features: pl.DataFrame) -> Matrix:
+        x = np.zeros((features.height, len(self.sources)), np.float32)
+        start = len(self.numbers)
+        if start:
+            filled = [features[name].fill_nan(fill) for name, fill in self.numbers.items()]
+            x[:, :start] = pl.DataFrame(filled).to_numpy(order="c")
+        for name, values in self.categories.items():
+            codes = features[name].cast(pl.Enum(values), strict=False).to_physical()
+            x[codes.is_not_null().to_numpy(), start + codes.drop_nulls().to_numpy().astype(int)] = 1
+            start += len(values)
+        return x

@@ -1,0 +1,58 @@
+"""Learning the encoding, and the attacker's limits, from training rows alone."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fortinids.attacks.evasion import Space
+from fortinids.flows import Flows, Schema
+from fortinids.flows.dialects import DIALECTS
+from fortinids.model import Encoder
+from fortinids.parts import Choice
+from fortinids.pipeline.protocol import Protocol
+from fortinids.rows import Rows
+from fortinids.workshop import Workshop
+
+_RANKER = Choice(name="random-forest")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    schema: Schema
+    protocol: Protocol
+    encoder: Encoder
+    rows: Rows
+    """The training rows, then the trusted ones."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes
+
+    @functools.cached_property
+    def space(self) -> Space:
+        return Space.learn(
+            self.rows.x,
+            self.encoder,
+            DIALECTS[self.schema.dialect],
+            constrained=self.protocol.perturbations == "constrained",
+            frozen=self.protocol.frozen,
+        )
+
+
+def prepare(
+    training: Flows, trusted: Flows | None, protocol: Protocol, workshop: Workshop
+) -> Prepared:
+    parts = [training] if trusted is None else [training, trusted]
+    features = pl.concat(part.features for part in parts)
+    y = np.concatenate([part.is_attack for part in parts])
+    is_trusted = np.arange(len(y)) >= len(training)
+    encoder = Encoder.fit(features, protocol.impute)
+    rows = Rows.of(encoder.transform(features), y, is_trusted)
+    if protocol.features:
+        weights = workshop.fit(_RANKER, rows).importance(rows.x)
+        ranking = encoder.by_source(() if weights is None else weights)
+        encoder = encoder.keeping(sorted(ranking, key=lambda n: -ranking[n])[: protocol.features])
+        rows = Rows.of(encoder.transform(features), y, is_trusted)
+    return Prepared(training.schema, protocol, encoder, rows)

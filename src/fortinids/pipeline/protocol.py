@@ -1,0 +1,41 @@
+"""The rules of an experiment. The defaults are the honest ones."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fortinids.model.encoder import Impute
+from fortinids.parts import Count, Seed, Settings
+
+Limit = Annotated[int, Field(ge=100)]
+FalseAlarms = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Protocol(Settings):
+    duplicates: Literal["collapse", "keep"] = "collapse"
+    benign_rows: Limit | None = None
+    attack_rows: Limit | None = None
+    test_share: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2
+    validation_share: Annotated[float, Field(ge=0, le=0.25)] = 0
+    test_seed: Seed | None = None
+    """If set, all seeds share their test rows. Studies set it when they have validation rows."""
+    max_training_rows: Limit | None = None
+    max_test_rows: Limit | None = None
+    """Also limits the validation rows."""
+    trusted_rows: Annotated[int, Field(ge=0)] = 500
+    features: Count | None = None
+    impute: Impute = "median"
+    false_alarms: FalseAlarms | None = None
+    perturbations: Literal["constrained", "unconstrained"] = "constrained"
+    frozen: tuple[str, ...] = ()
+
+    def weaknesses(self) -> list[str]:
+        """The settings that flatter or distort results, in words for the report."""
+        found = {
+            "Identical rows are kept, so a test row may also be a training row.": (
+                self.duplicates == "keep"
+            ),
+            "Evasions may change any column of any row, benign ones too, and so make flows that "
+            "cannot exist.": self.perturbations == "unconstrained",
+        }
+        return [words for words, applies in found.items() if applies]

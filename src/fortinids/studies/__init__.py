@@ -1,0 +1,1 @@
+"""Grids of trials: their specs, how they run, and how their results are kept."""

@@ -1,0 +1,86 @@
+"""From a spec to its trials, with the controls that make them a fair comparison."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from fortinids.attacks.evasion import EVASIONS
+from fortinids.attacks.evasion.space import check_frozen
+from fortinids.attacks.poisoning import POISONS
+from fortinids.defences import DEFENCES, Sanitiser
+from fortinids.errors import InputError
+from fortinids.flows import Flows
+from fortinids.flows.dialects import DIALECTS
+from fortinids.parts import Choice
+from fortinids.pipeline import Protocol, Recipe, split
+from fortinids.studies.spec import Experiment, Spec
+from fortinids.studies.trial import Control, Trial
+
+MAX_TRIALS = 200_000
+
+
+class Entry(NamedTuple):
+    """A trial's place in a study. One trial may stand in several experiments, and runs once."""
+
+    experiment: str
+    trial: Trial
+
+
+def expand(spec: Spec, first_seed: int) -> list[Entry]:
+    def entries() -> Iterator[Entry]:
+        for experiment in spec.experiment:
+            protocol = spec.protocol_of(experiment)
+            if protocol.validation_share and protocol.test_seed is None:
+                # Otherwise one seed's test rows would help to choose, as another's validation rows.
+                protocol = protocol.model_copy(update={"test_seed": first_seed})
+            for seed in range(first_seed, first_seed + spec.seeds):
+                yield from (Entry(experiment.title, t) for t in _trials(experiment, protocol, seed))
+
+    found = list(itertools.islice(entries(), MAX_TRIALS + 1))
+    if len(found) > MAX_TRIALS:
+        raise InputError(f"The study has over {MAX_TRIALS:,} trials. Divide it, or use fewer seeds.")
+    return list(dict.fromkeys(found))
+
+
+def check_against(flows: Flows, trials: Sequence[Trial]) -> None:
+    """Refuse, before any trial runs, flows that the study cannot use."""
+    for protocol, seed in {trial.protocol: trial.seed for trial in trials}.items():
+        check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
+        split(flows, protocol, seed)
+    for poison in {trial.poison for trial in trials if trial.poison}:
+        POISONS.build(poison).check(flows)
+
+
+def _trials(experiment: Experiment, protocol: Protocol, seed: int) -> Iterator[Trial]:
+    poisons, chains, evasions = experiment.poisons, experiment.defences, experiment.evasions
+    if experiment.controls:
+        poisons, chains = (None, *poisons), ((), *chains)
+        budgets = (EVASIONS.build(evasion).eps for evasion in evasions)
+        noise = (EVASIONS.choose({"name": "noise", "eps": eps}) for eps in budgets)
+        evasions = tuple(dict.fromkeys((*evasions, *noise)))
+    controls = _controls(chains) if experiment.controls else []
+    for poison, detector in itertools.product(poisons, experiment.detectors):
+        for control, defences in [*((None, chain) for chain in chains), *controls * bool(poison)]:
+            yield Trial(
+                protocol=protocol,
+                seed=seed,
+                poison=poison,
+                recipe=Recipe(detector=detector, defences=defences),
+                control=control,
+                evasions=evasions,
+            )
+
+
+def _controls(
+    chains: Sequence[tuple[Choice, ...]],
+) -> list[tuple[Control | None, tuple[Choice, ...]]]:
+    """What a sanitiser must beat, and the best that it could do."""
+    firsts = dict.fromkeys(chain[0] for chain in chains if chain)
+    sanitisers = [first for first in firsts if issubclass(DEFENCES.find(first.name), Sanitiser)]
+    if not sanitisers:
+        return []
+    return [
+        *(("random-drop", (sanitiser,)) for sanitiser in sanitisers),
+        ("trusted-only", ()),
+        ("oracle", ()),
+    ]

@@ -1,0 +1,98 @@
+"""The results table: a row for each trial and evasion. Reports are drawn from it alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import polars as pl
+
+from fortinids.attacks.evasion import EVASIONS
+from fortinids.attacks.poisoning import POISONS
+from fortinids.defences import DEFENCES
+from fortinids.detectors import DETECTORS
+from fortinids.parts import Choice
+from fortinids.studies.grid import Entry
+from fortinids.studies.spec import NONE
+from fortinids.studies.trial import Outcome, Trial
+
+_TEXT = (
+    "experiment", "trial", "protocol", "detector", "poison", "defence", "control", "evasion",
+    "detector_title", "poison_title", "defence_title", "evasion_title", "error",
+)  # fmt: skip
+_RATES = (
+    "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
+    "transfer_success", "newly_wrong", "poison_caught", "good_rows_kept", "validation_recall",
+    "validation_fpr", "validation_robust_recall", "threshold", "eps", "training_seconds",
+    "evasion_seconds",
+)  # fmt: skip
+_COUNTS = (
+    "seed", "rounds", "true_positives", "false_positives", "false_negatives", "true_negatives",
+    "duplicate_rows", "training_rows", "trusted_rows", "validation_rows", "test_rows",
+    "poisoned_rows", "added_rows", "unchanged_rows",
+)  # fmt: skip
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(_TEXT, pl.String()),
+        **dict.fromkeys(_COUNTS, pl.Int64()),
+        **dict.fromkeys(_RATES, pl.Float64()),
+        "families": pl.List(pl.Struct({"family": pl.String, "rows": pl.Int64, "recall": pl.Float64})),
+        "importance": pl.List(pl.Struct({"feature": pl.String, "share": pl.Float64})),
+        "training_curve": pl.List(pl.Float64),
+        "mistakes": pl.String(),
+    }
+)
+
+_CONTROL_TITLES = {
+    "trusted-only": "Control: trusted rows alone",
+    "random-drop": "Control: as many rows as {} drops, at random",
+    "oracle": "Control: exactly the poison removed",
+}
+
+
+def tabulate(
+    entries: Sequence[Entry], outcomes: Mapping[Trial, Outcome], key: Callable[[Trial], str]
+) -> pl.DataFrame:
+    trials = [entry.trial for entry in entries]
+    detectors = _titles((t.recipe.detector for t in trials), lambda c: DETECTORS.build(c).title)
+    poisons = _titles((t.poison for t in trials if t.poison), lambda c: POISONS.build(c).title)
+    evasions = _titles((e for t in trials for e in t.evasions), lambda c: EVASIONS.build(c).title)
+    defences = _titles(
+        (d for t in trials for d in t.recipe.defences), lambda c: DEFENCES.build(c).title
+    )
+    rows = []
+    for experiment, trial in entries:
+        chain = trial.recipe.defences
+        chain_title = ", then ".join(defences[step] for step in chain) or "No defence"
+        described = {
+            "experiment": experiment,
+            "trial": key(trial),
+            "protocol": trial.protocol.model_dump_json(exclude_defaults=True),
+            "seed": trial.seed,
+            "detector": str(trial.recipe.detector),
+            "detector_title": detectors[trial.recipe.detector],
+            "poison": str(trial.poison or NONE),
+            "poison_title": poisons[trial.poison] if trial.poison else None,
+            "defence": " + ".join(map(str, chain)) or NONE,
+            "control": trial.control or NONE,
+            "defence_title": _CONTROL_TITLES.get(trial.control or NONE, "{}").format(chain_title),
+            "rounds": sum(getattr(DEFENCES.build(step), "rounds", 0) for step in chain),
+        }
+        for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
+            met = {"evasion": str(evasion or NONE)}
+            if evasion:
+                met |= {"evasion_title": evasions[evasion], "eps": EVASIONS.build(evasion).eps}
+            rows.append(described | met | record)
+    return pl.DataFrame(rows, schema=SCHEMA)
+
+
+def _titles(choices: Iterable[Choice], title: Callable[[Choice], str]) -> dict[Choice, str]:
+    """Each part's title, with the options that tell it from others of the same title."""
+    sharing: dict[str, list[Choice]] = defaultdict(list)
+    for choice in dict.fromkeys(choices):
+        sharing[title(choice)].append(choice)
+    titles = {}
+    for plain, group in sharing.items():
+        common = set.intersection(*(set(choice.options) for choice in group))
+        for choice in group:
+            own = ", ".join(f"{k} {v}" for k, v in choice.options if (k, v) not in common)
+            titles[choice] = f"{plain} ({own})" if own else plain
+    return titles

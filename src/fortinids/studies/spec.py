@@ -1,0 +1,133 @@
+"""A study as its TOML file describes it."""
+
+import itertools
+import tomllib
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from fortinids.attacks.evasion import EVASIONS, check_applies
+from fortinids.attacks.poisoning import POISONS
+from fortinids.defences import DEFENCES
+from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.errors import InputError, explain, listing
+from fortinids.outputs import PathLike
+from fortinids.parts import Choice, Registry, Settings
+from fortinids.pipeline import Protocol, Recipe
+
+NONE = "none"
+MAX_SEEDS = 1000
+_MAX_VARIANTS = 1000
+_MAX_BYTES = 2**20
+_PRESETS = files("fortinids.studies") / "presets"
+
+
+def _variants(registry: Registry[Any], entry: Any) -> list[Choice]:
+    """The choices that one entry stands for: several if an option is `{ each = [...] }`."""
+    if not isinstance(entry, Mapping):
+        return [registry.choose(entry)]
+    values = (
+        _listed(value["each"]) if isinstance(value, Mapping) and list(value) == ["each"] else [value]
+        for value in entry.values()
+    )
+    return [registry.choose(dict(zip(entry, row, strict=True))) for row in _product(*values)]
+
+
+def _product(*axes: list[Any]) -> list[tuple[Any, ...]]:
+    rows = list(itertools.islice(itertools.product(*axes), _MAX_VARIANTS + 1))
+    if not 0 < len(rows) <= _MAX_VARIANTS:
+        raise ValueError(f"an entry must stand for between 1 and {_MAX_VARIANTS:,} variants.")
+    return rows
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _axis(registry: Registry[Any], *, optional: bool = False) -> BeforeValidator:
+    def expand(entries: Any) -> Iterator[Choice | None]:
+        for entry in _listed(entries):
+            yield from [None] if optional and entry == NONE else _variants(registry, entry)
+
+    return BeforeValidator(lambda entries: tuple(dict.fromkeys(expand(entries))))
+
+
+def _chains(entries: Any) -> tuple[tuple[Choice, ...], ...]:
+    """Each entry is one defence, or a list of them to apply in order."""
+    steps = ([step for step in _listed(entry) if step != NONE] for entry in _listed(entries))
+    chains = (_product(*(_variants(DEFENCES, step) for step in chain)) for chain in steps)
+    return tuple(dict.fromkeys(itertools.chain.from_iterable(chains)))
+
+
+class Experiment(Settings):
+    """Every detector meets every poison with every defence, and then each evasion."""
+
+    title: str = "Results"
+    note: str = ""
+    protocol: Protocol = Protocol()
+    detectors: Annotated[tuple[Choice, ...], _axis(DETECTORS), Field(min_length=1)] = (
+        Choice(name=DEFAULT_CLASSIFIER),
+    )
+    poisons: Annotated[
+        tuple[Choice | None, ...], _axis(POISONS, optional=True), Field(min_length=1)
+    ] = (None,)
+    defences: Annotated[
+        tuple[tuple[Choice, ...], ...], BeforeValidator(_chains), Field(min_length=1)
+    ] = ((),)
+    evasions: Annotated[tuple[Choice, ...], _axis(EVASIONS)] = ()
+    controls: bool = True
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        for detector in self.detectors:
+            for evasion in self.evasions:
+                check_applies(EVASIONS.build(evasion), DETECTORS.find(detector.name))
+            for defences in self.defences:
+                Recipe(detector=detector, defences=defences).check()
+        return self
+
+
+class Spec(Settings):
+    """Experiments that share a title share a section of the report."""
+
+    title: str = "Study"
+    note: str = ""
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
+    protocol: Protocol = Protocol()
+    experiment: Annotated[tuple[Experiment, ...], Field(min_length=1)]
+
+    def protocol_of(self, experiment: Experiment) -> Protocol:
+        own = experiment.protocol
+        return self.protocol.model_copy(update=own.model_dump(include=own.model_fields_set))
+
+
+def preset_names() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
+
+
+def load_spec(source: PathLike | Mapping[str, Any]) -> tuple[Spec, str | None]:
+    """Read a preset by name, a TOML file, or a dictionary of that shape. Also give its text."""
+    name = "The spec" if isinstance(source, Mapping) else str(source)
+    try:
+        text = None if isinstance(source, Mapping) else _read(source)
+        return Spec.model_validate(source if text is None else tomllib.loads(text)), text
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError, OSError) as error:
+        raise InputError(f"{name} cannot be read as TOML: {error}. Correct it.") from None
+    except ValidationError as error:
+        raise InputError(f"{name}: {explain(error)}") from None
+
+
+def _read(source: PathLike) -> str:
+    if isinstance(source, str) and source in preset_names():
+        return (_PRESETS / f"{source}.toml").read_text(encoding="utf-8")
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(
+            f"{source} is neither a file nor a preset. The presets are {listing(preset_names())}."
+        )
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{source} is over 1 MiB, too large for a spec. Give flows with --data.")
+    return path.read_text(encoding="utf-8-sig")

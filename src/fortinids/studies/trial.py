@@ -1,0 +1,160 @@
+"""One run of the pipeline: its description, and running it."""
+
+import base64
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fortinids.arrays import Mask, Scores
+from fortinids.attacks.evasion import EVASIONS, Target, attempt
+from fortinids.attacks.poisoning import POISONS, Opening, Poisoned, poison
+from fortinids.defences import DEFENCES, Defender
+from fortinids.errors import TrainingError
+from fortinids.evaluation.metrics import measure, share
+from fortinids.flows import Flows
+from fortinids.model import Model
+from fortinids.parts import Choice, Settings
+from fortinids.pipeline import Prepared, Protocol, Recipe, Split, fit, prepare, split
+from fortinids.workshop import Memo, Workshop
+
+Control = Literal["trusted-only", "random-drop", "oracle"]
+Record = dict[str, Any]
+
+
+class Trial(Settings):
+    """With a `control`, that takes the place of the defences. `random-drop` imitates the first."""
+
+    protocol: Protocol
+    seed: int
+    poison: Choice | None = None
+    recipe: Recipe
+    control: Control | None = None
+    evasions: tuple[Choice, ...] = ()
+    keep_model: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    records: list[Record]
+    """One for the plain test rows, then one for each evasion."""
+    model: bytes | None = field(default=None, repr=False)
+
+
+def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
+    """A fit that fails is a result too: it is recorded, and the study goes on."""
+    workshop = Workshop(trial.seed, memo)
+    parts = memo.get(
+        ("split", trial.protocol, trial.seed), lambda: split(flows, trial.protocol, trial.seed)
+    )
+    prepared = memo.get(
+        ("prepare", trial.protocol, trial.seed),
+        lambda: prepare(parts.training, parts.trusted, trial.protocol, workshop),
+    )
+    sizes = {
+        "duplicate_rows": parts.duplicates,
+        "training_rows": len(prepared.rows),
+        "trusted_rows": len(parts.trusted),
+        "validation_rows": len(parts.validation),
+        "test_rows": len(parts.test),
+    }
+    try:
+        model, training = _train(trial, parts, prepared, workshop)
+    except TrainingError as error:
+        return Outcome([sizes | {"error": str(error)}] * (1 + len(trial.evasions)))
+    target = Target(model.detector, model.threshold, prepared.space, prepared.rows, workshop)
+    records = _test(trial, model, target, parts.test)
+    if len(parts.validation):
+        checks = _test(trial, model, target, parts.validation)
+        for record, check in zip(records, checks, strict=True):
+            record |= {f"validation_{key}": check[key] for key in ("recall", "fpr", "robust_recall")}
+    return Outcome(
+        [sizes | training | record for record in records],
+        model.to_bytes() if trial.keep_model else None,
+    )
+
+
+def _train(trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop) -> tuple[Model, Record]:
+    given = _poisoned(trial, parts, prepared, workshop)
+    rows, start = given.rows, workshop.memo.clock()
+    if trial.control:
+        kept = _kept_by_control(trial, given, prepared, workshop)
+        rows = replace(rows[kept], origin=np.arange(kept.sum()))
+        model = fit(Recipe(detector=trial.recipe.detector), rows, prepared, workshop).model
+    else:
+        fitted = fit(trial.recipe, rows, prepared, workshop)
+        model, kept = fitted.model, fitted.kept
+    seconds = workshop.memo.clock() - start
+    weights = model.detector.importance(prepared.rows.x)
+    importance = {} if weights is None else model.encoder.by_source(weights)
+    return model, {
+        "poisoned_rows": int(given.tampered.sum()),
+        "poison_caught": share(~kept[given.tampered]),
+        "good_rows_kept": share(kept[~given.tampered & ~given.rows.trusted]),
+        "added_rows": model.training["added_rows"],
+        "threshold": model.threshold,
+        "importance": [{"feature": name, "share": value} for name, value in importance.items()],
+        "training_curve": model.detector.training_curve(),
+        "training_seconds": seconds,
+    }
+
+
+def _poisoned(trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop) -> Poisoned:
+    rows, encoder = prepared.rows, prepared.encoder
+    if trial.poison is None:
+        return Poisoned(rows, np.zeros(len(rows), bool))
+    attack = POISONS.build(trial.poison)
+
+    def work() -> Poisoned:
+        is_number = np.array([name in encoder.numbers for name in encoder.sources])
+        opening = Opening(
+            rows[~rows.trusted], parts.training.family, is_number, prepared.schema.dialect, workshop
+        )
+        return poison(attack, opening, rows[rows.trusted])
+
+    return workshop.memo.get(("poison", trial.protocol, trial.seed, trial.poison), work)
+
+
+def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop) -> Mask:
+    rows = given.rows
+    if trial.control == "oracle":
+        return ~given.tampered
+    kept = rows.trusted.copy()
+    if trial.control == "random-drop":
+        defender = Defender(trial.recipe.detector, lambda: prepared.space, workshop)
+        sanitised = DEFENCES.build(trial.recipe.defences[0]).defend(defender.plan(rows), defender)
+        others = workshop.rng("random drop").permutation(np.flatnonzero(~kept))
+        kept[others[: len(sanitised.rows) - kept.sum()]] = True
+    return kept
+
+
+def _test(trial: Trial, model: Model, target: Target, flows: Flows) -> list[Record]:
+    x, y, clock = model.encoder.transform(flows.features), flows.is_attack, target.workshop.memo.clock
+    plain = model.detector.suspicion(x)
+    was_right = (plain > model.threshold) == y
+    records, lowest = [_measured(flows, plain, model.threshold)], plain
+    for choice in trial.evasions:
+        start = clock()
+        result = attempt(EVASIONS.build(choice), target, x, y, target.workshop.rng(choice))
+        is_wrong = (result.scores > model.threshold) != y
+        lowest = np.minimum(lowest, result.scores)
+        records.append(
+            _measured(flows, result.scores, model.threshold)
+            | {
+                "transfer_success": share(is_wrong[result.attacked]),
+                "newly_wrong": share(is_wrong[result.attacked & was_right]),
+                "unchanged_rows": int((result.attacked & ~result.changed).sum()),
+                "evasion_seconds": clock() - start,
+            }
+        )
+    robust_recall = share(lowest[y] > model.threshold) if trial.evasions else None
+    return [record | {"robust_recall": robust_recall} for record in records]
+
+
+def _measured(flows: Flows, scores: Scores, threshold: float) -> Record:
+    record = asdict(measure(flows.family, scores, threshold))
+    mistakes = np.packbits((scores > threshold) != flows.is_attack)
+    return record | {
+        "families": [{"family": name, **values} for name, values in record["families"].items()],
+        "mistakes": base64.b64encode(mistakes.tobytes()).decode(),
+    }
