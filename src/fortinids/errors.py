@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class FortiNIDSError(Exception):
@@ -33,11 +35,13 @@ def choices(wrong: str, known: Iterable[str]) -> str:
     return f"Choose from {listing(by_folded.values(), most=16)}." if by_folded else "Remove it."
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """Put pydantic's complaints into one short line each."""
     lines = []
     for problem in error.errors()[:5]:
-        where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+        where = ".".join(
+            str(part + 1 if isinstance(part, int) else part) for part in problem["loc"]
+        )
         cause = problem["msg"].removeprefix("Value error, ")
         lines.append(f"{where}: {cause}" if where else cause)
     return "\n".join(lines)

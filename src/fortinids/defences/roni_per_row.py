@@ -37,7 +37,9 @@ class RONIPerRow(Sanitiser):
 
         def accuracy(rows: Rows) -> float:
             both = 0 < rows.y.sum() < len(rows)
-            verdicts = defender.plan(rows).detector().suspicion(trusted.x) > 0.5 if both else rows.y.any()
+            verdicts = (
+                defender.plan(rows).detector().suspicion(trusted.x) > 0.5 if both else rows.y.any()
+            )
             return float(np.mean(verdicts == trusted.y))
 
         numbers = np.arange(len(candidates))

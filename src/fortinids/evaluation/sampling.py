@@ -23,7 +23,9 @@ def stratified_order(groups: pl.Series, rng: np.random.Generator, floor: int = 0
     return shuffled[np.argsort(position, kind="stable")]
 
 
-def at_most(limit: int | None, rows: Indices, groups: pl.Series, rng: np.random.Generator) -> Indices:
+def at_most(
+    limit: int | None, rows: Indices, groups: pl.Series, rng: np.random.Generator
+) -> Indices:
     """Up to `limit` of `rows`, in proportion, but with a tenth of them kept for small groups."""
     if limit is None or len(rows) <= limit:
         return rows

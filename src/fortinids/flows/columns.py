@@ -79,7 +79,9 @@ class Matcher:
             if key(name) in positions:
                 return positions[key(name)]
         if given is not None:
-            raise InputError(f"{table.name} has no column {given!r}. {choices(given, table.header)}")
+            raise InputError(
+                f"{table.name} has no column {given!r}. {choices(given, table.header)}"
+            )
         raise InputError(
             f"{table.name} has no column of labels, which this needs. Name it with --label, "
             "and its benign values with --benign."

@@ -67,7 +67,10 @@ def name_families(
     Where the label only says "attack", the family is taken from `details`, a second label column.
     """
     is_benign = labels.is_in([label for label in labels.unique() if fold(label) in benign])
-    if details is not None and len({fold(label) for label in labels.filter(~is_benign).unique()}) == 1:
+    if (
+        details is not None
+        and len({fold(label) for label in labels.filter(~is_benign).unique()}) == 1
+    ):
         labels = details.fill_null(labels)
     names = _one_spelling(labels.filter(~is_benign).unique(maintain_order=True), dialect)
     families = labels.replace_strict(names, default=BENIGN, return_dtype=pl.String)

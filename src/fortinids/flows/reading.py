@@ -58,14 +58,16 @@ def read_flows(
     roles = _shared_features(roles, blocks, account)
     frame = pl.concat(blocks, how="diagonal_relaxed")
     del blocks
-    undecided = {name: role_shown_by(frame[name]) for name in roles if roles[name] is Role.UNDECIDED}
+    undecided = {
+        name: role_shown_by(frame[name]) for name in roles if roles[name] is Role.UNDECIDED
+    }
     account.left_out |= {n: role.value for n, role in undecided.items() if role is Role.IDENTITY}
     roles = {name: role for name, role in (roles | undecided).items() if role in FEATURE_ROLES}
     frame = _typed(frame, {name: roles[name] for name in undecided if name in roles}, account)
 
     dialect = matcher.dialect
     labelled = frame.filter(~pl.col(_LABEL).str.to_lowercase().is_in(list(dialect.unlabelled)))
-    account.skipped["without a label"] += frame.height - labelled.height
+    account.skipped["no label"] += frame.height - labelled.height
     # Features go in the order of their keys, so that the order in the file changes nothing.
     names = sorted(roles, key=dialect.key)
     table_of_features = labelled.select(cs.by_name(names))
@@ -149,7 +151,7 @@ def _typed(frame: pl.DataFrame, roles: Mapping[str, Role], account: Account) -> 
     frame = frame.lazy().with_columns(typed(name, role) for name, role in roles.items()).collect()
     for name, role in roles.items():
         if role is Role.NUMBER and (unreadable := frame[name].null_count()):
-            account.skipped[f"with text in place of a number in {name!r}"] += unreadable
+            account.skipped[f"text in place of a number in {name!r}"] += unreadable
             frame = frame.filter(frame[name].is_not_null())
     return frame
 
@@ -185,7 +187,7 @@ def _finish(account: Account, *, rows: int) -> None:
     account.rows = rows
     _check_any_rows(rows, account)
     if account.skipped:
-        log.warning("%s: skipped rows: %s.", account.source, account.skipped_in_words())
+        log.warning("%s: skipped some rows (%s).", account.source, account.skipped_in_words())
 
 
 def _check_any_rows(rows: int, account: Account) -> None:

@@ -30,6 +30,7 @@ class Account:
     """Where every row and column of the input went."""
 
     files: list[str] = field(default_factory=list)
+    simulated: bool = False
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """Rows that were not used, by reason."""
@@ -45,7 +46,7 @@ class Account:
         return self.files[0] + (f" and {others} more file{'s' * (others > 1)}" if others else "")
 
     def skipped_in_words(self) -> str:
-        return "; ".join(f"{count:,} {reason}" for reason, count in self.skipped.most_common())
+        return "; ".join(f"{reason}: {count:,}" for reason, count in self.skipped.most_common())
 
 
 @dataclass(frozen=True)

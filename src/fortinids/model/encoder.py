@@ -37,7 +37,9 @@ class Encoder(Settings):
             elif (known := column.drop_nans().cast(pl.Float64)).min() != known.max():
                 numbers[column.name] = known.median() if impute == "median" else known.mean()
         if not numbers and not categories:
-            raise InputError("No column varies between the training rows, so nothing can be learnt.")
+            raise InputError(
+                "No column varies between the training rows, so nothing can be learnt."
+            )
         return cls(numbers=numbers, categories=categories)  # type: ignore[arg-type]
 
     @property

@@ -38,7 +38,9 @@ def expand(spec: Spec, first_seed: int) -> list[Entry]:
 
     found = list(itertools.islice(entries(), MAX_TRIALS + 1))
     if len(found) > MAX_TRIALS:
-        raise InputError(f"The study has over {MAX_TRIALS:,} trials. Divide it, or use fewer seeds.")
+        raise InputError(
+            f"The study has over {MAX_TRIALS:,} trials. Divide it, or use fewer seeds."
+        )
     return list(dict.fromkeys(found))
 
 

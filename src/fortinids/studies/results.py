@@ -34,7 +34,9 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(_TEXT, pl.String()),
         **dict.fromkeys(_COUNTS, pl.Int64()),
         **dict.fromkeys(_RATES, pl.Float64()),
-        "families": pl.List(pl.Struct({"family": pl.String, "rows": pl.Int64, "recall": pl.Float64})),
+        "families": pl.List(
+            pl.Struct({"family": pl.String, "rows": pl.Int64, "recall": pl.Float64})
+        ),
         "importance": pl.List(pl.Struct({"feature": pl.String, "share": pl.Float64})),
         "training_curve": pl.List(pl.Float64),
         "mistakes": pl.String(),

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Self
 
+import polars as pl
 from loky import ProcessPoolExecutor
 
 from fortinids.errors import FortiNIDSError
 from fortinids.flows import Flows
 from fortinids.studies import worker
+from fortinids.studies.grid import Entry
+from fortinids.studies.results import tabulate
 from fortinids.studies.store import Store
 from fortinids.studies.trial import Outcome, Trial
 
@@ -47,7 +50,7 @@ class Runner:
     def __init__(self, flows: Flows, store: Store, workers: int, progress: Progress | None) -> None:
         self._flows, self._store, self._workers, self._progress = flows, store, workers, progress
         self._lanes: dict[int, ProcessPoolExecutor] = {}
-        self._finished = 0
+        self._outcomes: dict[Trial, Outcome] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -56,9 +59,15 @@ class Runner:
         for executor in self._lanes.values():
             executor.shutdown(kill_workers=True)
 
+    def results(self, entries: Sequence[Entry]) -> pl.DataFrame:
+        return tabulate(entries, self.run([entry.trial for entry in entries]), self._store.key)
+
     def run(self, trials: Sequence[Trial], still_to_come: int = 0) -> dict[Trial, Outcome]:
-        stored = {trial: self._store.get(trial) for trial in trials}
-        outcomes = {trial: outcome for trial, outcome in stored.items() if outcome}
+        """The outcomes, in the order given. Only the trials that are not stored are run."""
+        outcomes = self._outcomes
+        stored = {trial: self._store.get(trial) for trial in trials if trial not in outcomes}
+        total = len(outcomes) + len(stored) + still_to_come
+        outcomes |= {trial: outcome for trial, outcome in stored.items() if outcome}
         schedule = Schedule(trial for trial in stored if trial not in outcomes)
         running: dict[Future[Outcome], tuple[int, Trial]] = {}
         deaths: Counter[Trial] = Counter()
@@ -68,11 +77,9 @@ class Runner:
                 if trial := schedule.next_for(lane):
                     running[self._submit(lane, trial)] = lane, trial
             if self._progress:
-                total = self._finished + len(stored) + still_to_come
-                self._progress(self._finished + len(outcomes), total)
+                self._progress(len(outcomes), total)
             if not running:
-                self._finished += len(outcomes)
-                return outcomes
+                return {trial: outcomes[trial] for trial in trials}
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 lane, trial = running.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):

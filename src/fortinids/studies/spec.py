@@ -30,7 +30,9 @@ def _variants(registry: Registry[Any], entry: Any) -> list[Choice]:
     if not isinstance(entry, Mapping):
         return [registry.choose(entry)]
     values = (
-        _listed(value["each"]) if isinstance(value, Mapping) and list(value) == ["each"] else [value]
+        _listed(value["each"])
+        if isinstance(value, Mapping) and list(value) == ["each"]
+        else [value]
         for value in entry.values()
     )
     return [registry.choose(dict(zip(entry, row, strict=True))) for row in _product(*values)]

@@ -67,14 +67,18 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
     if len(parts.validation):
         checks = _test(trial, model, target, parts.validation)
         for record, check in zip(records, checks, strict=True):
-            record |= {f"validation_{key}": check[key] for key in ("recall", "fpr", "robust_recall")}
+            record |= {
+                f"validation_{key}": check[key] for key in ("recall", "fpr", "robust_recall")
+            }
     return Outcome(
         [sizes | training | record for record in records],
         model.to_bytes() if trial.keep_model else None,
     )
 
 
-def _train(trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop) -> tuple[Model, Record]:
+def _train(
+    trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop
+) -> tuple[Model, Record]:
     given = _poisoned(trial, parts, prepared, workshop)
     rows, start = given.rows, workshop.memo.clock()
     if trial.control:
@@ -129,7 +133,11 @@ def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop
 
 
 def _test(trial: Trial, model: Model, target: Target, flows: Flows) -> list[Record]:
-    x, y, clock = model.encoder.transform(flows.features), flows.is_attack, target.workshop.memo.clock
+    x, y, clock = (
+        model.encoder.transform(flows.features),
+        flows.is_attack,
+        target.workshop.memo.clock,
+    )
     plain = model.detector.suspicion(x)
     was_right = (plain > model.threshold) == y
     records, lowest = [_measured(flows, plain, model.threshold)], plain

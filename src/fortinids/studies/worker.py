@@ -13,7 +13,13 @@ from fortinids.workshop import Memo
 
 # A process per core beats threads, and makes results the same for any number of workers.
 _ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS", "PJRT_NPROC"],
+    [
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "POLARS_MAX_THREADS",
+        "PJRT_NPROC",
+    ],
     "1",
 )
 _ENVIRONMENT = _ONE_THREAD | {

@@ -29,7 +29,9 @@ def check_applies(evasion: Evasion, detector: type[Detector]) -> None:
         )
 
 
-def attempt(evasion: Evasion, target: Target, x: Matrix, y: Mask, rng: np.random.Generator) -> Attempt:
+def attempt(
+    evasion: Evasion, target: Target, x: Matrix, y: Mask, rng: np.random.Generator
+) -> Attempt:
     """Let the attack propose rows, bring them within the rules, and ask the real detector."""
     check_applies(evasion, type(target.detector))
     space = target.space

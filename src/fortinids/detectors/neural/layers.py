@@ -33,7 +33,9 @@ class Stack(eqx.Module):
     activation: Activation = eqx.field(static=True)
 
     @classmethod
-    def random(cls, widths: Sequence[int], activation: Activation, rng: np.random.Generator) -> Self:
+    def random(
+        cls, widths: Sequence[int], activation: Activation, rng: np.random.Generator
+    ) -> Self:
         return cls(tuple(Dense.random(*pair, rng) for pair in pairwise(widths)), activation)
 
     def __call__(self, x: Array) -> Array:

@@ -23,4 +23,6 @@ def recognise(header: Sequence[str]) -> Dialect:
 
 def header_for(first_row: Sequence[str]) -> list[str] | None:
     """Column names for a file without a header, if a dialect knows the row."""
-    return next(filter(None, (dialect.header_for(first_row) for dialect in DIALECTS.values())), None)
+    return next(
+        filter(None, (dialect.header_for(first_row) for dialect in DIALECTS.values())), None
+    )

@@ -33,7 +33,9 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_layout(name: str, text: str) -> Layout:
     """Find the separator and the header, passing over any title and empty rows above it."""
-    lines = [(at, line) for at, line in enumerate(text.split("\n", 10_000)[:10_000]) if line.strip()]
+    lines = [
+        (at, line) for at, line in enumerate(text.split("\n", 10_000)[:10_000]) if line.strip()
+    ]
     lines = lines[:SAMPLE_LINES]
     if not lines:
         raise InputError(f"{name} is empty. Give a file with a header and one flow per row.")

@@ -6,10 +6,10 @@ import itertools
 import logging
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, Any, Protocol
 
 import polars as pl
 from xopen import xopen
@@ -19,11 +19,14 @@ from fortinids.flows.files.delimited import DelimitedTable
 from fortinids.flows.files.table import Table
 from fortinids.flows.files.typed import TypedTable, from_pandas
 
-if TYPE_CHECKING:
-    PandasFrame: TypeAlias = Any
 
-Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame"
-Sources: TypeAlias = "Source | Iterable[Source]"
+class PandasFrame(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+Sources = Source | Sequence[Source]
 """Files, folders, globs, or polars or pandas frames: one, or several."""
 
 CHUNK_BYTES = 16 * 2**20
@@ -43,7 +46,9 @@ def tables_in(sources: Sources) -> Iterator[Table]:
             with file:
                 yield from _tables_in_file(str(source), file, source)
         else:
-            frame = source if isinstance(source, pl.DataFrame | pl.LazyFrame) else from_pandas(source)
+            frame = (
+                source if isinstance(source, pl.DataFrame | pl.LazyFrame) else from_pandas(source)
+            )
             yield TypedTable("the data frame", frame.lazy())
 
 
@@ -75,7 +80,9 @@ def _files(path: Path, quiet: bool) -> list[Path]:
     if path.exists():
         return [path]
     if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
-        return [file for match in map(Path, matches) if match.exists() for file in _files(match, quiet)]
+        return [
+            file for match in map(Path, matches) if match.exists() for file in _files(match, quiet)
+        ]
     raise InputError(f"{path}: there is no such file or folder. Check the path.")
 
 
@@ -118,7 +125,9 @@ def _tables_in_zip(name: str, file: Path | io.BytesIO) -> Iterator[Table]:
     with _blaming(name):
         archive = zipfile.ZipFile(file)
     with archive:
-        members = {PurePath(info.filename): info for info in archive.infolist() if not info.is_dir()}
+        members = {
+            PurePath(info.filename): info for info in archive.infolist() if not info.is_dir()
+        }
         for member in _tables_among(name, sorted(members)):
             with _blaming(name):
                 stream = archive.open(members[member])

@@ -1,0 +1,36 @@
+"""The options that several commands share."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+_READING = Group("Reading flows", sort_key=1)
+
+Files = Annotated[list[str], Parameter(help="Flow files, folders or globs, all of one format.")]
+ModelFile = Annotated[Path, Parameter(help="A model file, from `train` or `audit`.")]
+Folder = Annotated[Path, Parameter(alias="-o", help="The folder for the report and results.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
+Seeds = Annotated[int | None, Parameter(help="How many seeds to run, counting up from --seed.")]
+Workers = Annotated[int | None, Parameter(help="How many processes. Default: one for each core.")]
+
+
+@Parameter(name="*", group=_READING)
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    label: str | None = None
+    """The column of labels, if it has no usual name."""
+    benign: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    """A label that means benign, if not the usual one. Repeat for several."""
+
+
+@Parameter(name="*", group=_READING)
+@dataclass(frozen=True, kw_only=True)
+class Reading(Labels):
+    ignore: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    """A column that must not become a feature. Repeat for several."""
+
+
+USUAL_LABELS, USUAL_READING = Labels(), Reading()

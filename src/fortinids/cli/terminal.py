@@ -1,0 +1,74 @@
+"""Results go to standard output; progress and messages to standard error. Text stays text."""
+
+import dataclasses
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fortinids.text import printable
+
+_PLAIN_PROGRESS_STEPS = 10
+
+
+def say(text: object = "", style: str = "", *, wrap: bool = True) -> None:
+    console = Console()
+    width = min(console.width, 100)
+    console.print(Text(printable(text), style), width=width, soft_wrap=not wrap)
+
+
+def say_json(result: Any) -> None:
+    plain = dataclasses.asdict(result) if dataclasses.is_dataclass(result) else result  # type: ignore[arg-type]
+    print(json.dumps(plain, allow_nan=False))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
+    """The first `texts` columns hold text, and the others numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(
+            Text(heading), justify="left" if place < texts else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console().print(table)
+
+
+@contextmanager
+def trial_progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and a few plain lines in a log."""
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("Trials"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    logged = -1
+    with progress.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=None, visible=False)
+
+        def show(finished: int, total: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=finished, total=total, visible=True)
+            step = _PLAIN_PROGRESS_STEPS * finished // total
+            if not console.is_terminal and step > logged:
+                logged = step
+                print(f"{finished} of {total} trials finished", file=sys.stderr)
+
+        yield show
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+logging.getLogger("fortinids").addHandler(_Messages())

@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import fortinids
+from fortinids.cli.options import USUAL_READING, Files, Json, Reading, Seed
+from fortinids.cli.terminal import say, say_json
+from fortinids.defences import DEFENCES
+from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.text import counted
+
+Detector = Annotated[
+    str | None, Parameter(help=f"One of {', '.join(DETECTORS)}. Default: {DEFAULT_CLASSIFIER}.")
+]
+Defences = Annotated[
+    list[str] | None,
+    Parameter(
+        help=f"One of {', '.join(DEFENCES)}, or none. Repeat to apply several in order. "
+        "Default: the best that the inputs allow."
+    ),
+]
+Trusted = Annotated[list[str] | None, Parameter(help="A file of flows that a person has verified.")]
+FalseAlarms = Annotated[
+    float | None, Parameter(help="The share of benign flows that may raise an alert, such as 0.01.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Parameter(
+        name="--set",
+        metavar="KEY=VALUE",
+        help="An option of the detector (epochs=20) or of a defence (adversarial-training.rounds=2).",
+    ),
+]
+
+
+def train(
+    files: Files,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o", help="The model file to write.")],
+    detector: Detector = None,
+    defence: Defences = None,
+    trusted: Trusted = None,
+    false_alarms: FalseAlarms = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    reading: Reading = USUAL_READING,
+) -> None:
+    model = fortinids.train(
+        files,
+        output,
+        detector=detector,
+        defences=defence,
+        trusted=trusted,
+        false_alarms=false_alarms,
+        options=dict(map(_option, settings or ())),
+        seed=seed,
+        **vars(reading),
+    )
+    facts = model.training
+    if as_json:
+        say_json({"model": str(output), "threshold": model.threshold} | facts)
+        return
+    columns = len(model.schema.numbers) + len(model.schema.categories)
+    say(
+        f"Trained {facts['detector']} on {counted(facts['rows'], 'flow')} and {counted(columns, 'column')}."
+    )
+    if facts["defences"]:
+        say(
+            f"Defences: {', then '.join(facts['defences'])}. They dropped "
+            f"{counted(facts['dropped_rows'], 'row')} and added {facts['added_rows']:,}."
+        )
+    say(f"A score above {model.threshold:.4g} raises an alert.")
+    say(f"Model: {output}", wrap=False)
+
+
+def _option(setting: str) -> tuple[str, Any]:
+    """Options convert their own values from text. Only lists and null need more."""
+    key, equals, value = setting.partition("=")
+    if not equals:
+        raise fortinids.InputError(f"--set {setting} has no value. Write it as KEY=VALUE.")
+    if value.startswith("[") or "," in value:
+        return key.strip(), [item.strip(" \"'") for item in value.strip("[]").split(",") if item]
+    return key.strip(), None if value.casefold() in {"none", "null"} else value

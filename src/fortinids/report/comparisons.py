@@ -1,0 +1,52 @@
+"""The main figures: for each threat, every detector and defence beside its controls."""
+
+from collections.abc import Iterator, Sequence
+
+from fortinids.report.cases import Case, Estimate, grouped
+from fortinids.report.tables import Column, Table
+from fortinids.text import percent
+
+_COLUMNS = (
+    Column("Detector", "text"),
+    Column("Defence", "text"),
+    Column("Attacks caught", bar="good"),
+    Column("False alarms", bar="bad"),
+    Column("Accuracy"),
+    Column("F1"),
+)
+
+
+def comparisons(cases: Sequence[Case]) -> Iterator[Table]:
+    for threat, group in grouped(cases, lambda case: case.threat).items():
+        by_detector = grouped(group, lambda case: case["detector"]).values()
+        rows = [
+            (
+                case["detector_title"],
+                case["defence_title"],
+                *map(case.estimate, ("recall", "fpr", "accuracy", "f1")),
+            )
+            for some in by_detector
+            for case in some
+        ]
+        yield Table(threat, _COLUMNS, rows, _flagging_everything(group))
+
+
+def attack_share(cases: Sequence[Case]) -> float | None:
+    """The share of attacks among the test rows."""
+    found = Estimate.of(
+        (row["true_positives"] + row["false_negatives"]) / row["test_rows"]
+        for case in cases
+        for row in case.finished
+    )
+    return found.mean if found else None
+
+
+def f1_of_flagging_everything(share: float) -> float:
+    return 2 * share / (1 + share)
+
+
+def _flagging_everything(cases: Sequence[Case]) -> str:
+    if (share := attack_share(cases)) is None:
+        return ""
+    f1 = f1_of_flagging_everything(share)
+    return f"Flagging every flow would score accuracy {percent(share)} and F1 {percent(f1)}."

@@ -1,0 +1,192 @@
+"""The tables that stand behind an experiment's main figures."""
+
+import base64
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fortinids.arrays import Mask
+from fortinids.report.cases import Case, Cases, Estimate, grouped, paired
+from fortinids.report.tables import Cell, Column, Table
+from fortinids.studies.spec import NONE
+
+Row = dict[str, Any]
+
+_WHICH = tuple(Column(heading, "text") for heading in ("Attack", "Detector", "Defence"))
+_MOST_FAMILIES = 20
+
+
+def details(cases: Cases) -> Iterator[Table]:
+    by_threat = grouped(cases, lambda case: case.threat).values()
+    everything = [
+        case
+        for group in by_threat
+        for some in grouped(group, lambda case: case["detector"]).values()
+        for case in some
+    ]
+    fits = [case for case in everything if case["evasion"] == NONE]
+    real = [case for case in everything if not case.is_control and not case.meets_noise]
+    tables = (
+        _all_measures(everything),
+        _confusion(everything),
+        _families(real),
+        _sanitising(fits),
+        _evasions(everything),
+        _pairs(real, cases),
+        _importance([case for case in fits if not case.is_control], cases),
+        _time([case for case in fits if not case.is_control], cases),
+    )
+    return (table for table in tables if table.rows)
+
+
+def _which(case: Case) -> tuple[str, str, str]:
+    return case.threat, case["detector_title"], case["defence_title"]
+
+
+def _means(title: str, cases: Sequence[Case], columns: dict[str, Column], note: str = "") -> Table:
+    rows = [(*_which(case), *map(case.estimate, columns)) for case in cases]
+    return Table(title, (*_WHICH, *columns.values()), rows, note)
+
+
+def _all_measures(cases: Sequence[Case]) -> Table:
+    headings = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+    headings |= {"fpr": "FPR", "auroc": "AUROC", "aupr": "AUPR"}
+    return _means("All measures", cases, {name: Column(text) for name, text in headings.items()})
+
+
+def _confusion(cases: Sequence[Case]) -> Table:
+    headings = {
+        "true_positives": "Attacks caught",
+        "false_negatives": "Attacks missed",
+        "false_positives": "False alarms",
+        "true_negatives": "Benign passed",
+    }
+    columns = {name: Column(text, "count") for name, text in headings.items()}
+    return _means("Confusion matrices", cases, columns, "Test flows, as a mean over the seeds.")
+
+
+def _sanitising(cases: Sequence[Case]) -> Table:
+    dropping = [case for case in cases if (case.mean("good_rows_kept") or 0) < 1 and case.finished]
+    columns = {"poison_caught": Column("Poison caught"), "good_rows_kept": Column("Good rows kept")}
+    return _means("Rows dropped", dropping, columns, "Shares of the untrusted training rows.")
+
+
+def _evasions(cases: Sequence[Case]) -> Table:
+    columns = {
+        "eps": Column("Budget", "number"),
+        "transfer_success": Column("Success"),
+        "newly_wrong": Column("Newly wrong"),
+        "unchanged_rows": Column("Rows left unchanged", "count"),
+    }
+    note = (
+        "Success is the detector's error on the attacked rows: the FortiNIDS paper's transfer "
+        "success. Newly wrong counts only rows that it had right before. The budget is in "
+        "standard deviations of each column."
+    )
+    return _means("Evasion and transfer", [c for c in cases if c["evasion"] != NONE], columns, note)
+
+
+def family_recalls(case: Case) -> dict[str, Estimate | None]:
+    found = (family for row in case.finished for family in row["families"])
+    by_name = grouped(found, lambda family: family["family"])
+    return {name: Estimate.of(f["recall"] for f in some) for name, some in by_name.items()}
+
+
+def commonest_families(cases: Sequence[Case], most: int) -> list[str]:
+    sizes: Counter[str] = Counter()
+    for row in (row for case in cases for row in case.finished):
+        sizes.update({family["family"]: family["rows"] for family in row["families"]})
+    return [name for name, _ in sizes.most_common(most)]
+
+
+def _families(cases: Sequence[Case]) -> Table:
+    names = commonest_families(cases, _MOST_FAMILIES)
+    rows = [(*_which(case), *map(family_recalls(case).get, names)) for case in cases]
+    note = f"Commonest first, and at most {_MOST_FAMILIES}. results.parquet has them all."
+    return Table("Recall by attack family", (*_WHICH, *map(Column, names)), rows, note)
+
+
+def _pairs(real: Sequence[Case], cases: Cases) -> Table:
+    def name(case: Case) -> str:
+        facts = case["detector_title"], case["poison"] != NONE and "poisoned", case["defence_title"]
+        return ", ".join(filter(None, facts))
+
+    pairs = [
+        (other, case)
+        for case in real
+        for other in dict.fromkeys(
+            [cases.beside(case, poison=NONE, defence=NONE), cases.undefended(case)]
+        )
+        if other and other is not case
+    ]
+    undefended = (case for case in real if case["defence"] == NONE)
+    for group in grouped(undefended, lambda c: (c["protocol"], c.threat)).values():
+        pairs += itertools.combinations(group, 2)
+    rows: list[Sequence[Cell]] = [
+        (
+            second.threat,
+            name(first),
+            name(second),
+            paired(first, second, lambda a, b: float(np.mean(_mistakes(a) & _mistakes(b)))),
+            paired(first, second, lambda a, b: float(np.mean(_mistakes(a) ^ _mistakes(b)))),
+        )
+        for group in grouped(pairs, lambda pair: pair[1].threat).values()
+        for first, second in group
+    ]
+    texts = [Column(heading, "text") for heading in ("Attack", "One model", "The other")]
+    note = (
+        "Joint error is the share of test flows that both models get wrong: the FortiNIDS paper's "
+        "divergence. Disagreement is the share on which their verdicts differ."
+    )
+    return Table(
+        "Pairs of models", (*texts, Column("Joint error"), Column("Disagreement")), rows, note
+    )
+
+
+def _mistakes(row: Row) -> Mask:
+    packed = np.frombuffer(base64.b64decode(row["mistakes"]), np.uint8)
+    return np.unpackbits(packed, count=row["test_rows"]).astype(bool)
+
+
+def _importance(fits: Sequence[Case], cases: Cases) -> Table:
+    def shares(row: Row) -> Counter[str]:
+        return Counter({entry["feature"]: entry["share"] for entry in row["importance"]})
+
+    def moved(before: Row, after: Row) -> float:
+        return float((shares(after) - shares(before)).total())
+
+    def leading(case: Case) -> str:
+        total = sum(map(shares, case.finished), Counter[str]())
+        seeds = len(case.finished)
+        return "; ".join(f"{name} {share / seeds:.0%}" for name, share in total.most_common(3))
+
+    rows = [
+        (*_which(case), paired(base, case, moved) if base else None, leading(case))
+        for case in fits
+        if case.finished and case.finished[0]["importance"]
+        for base in [cases.untouched(case)]
+    ]
+    note = (
+        "Shift is the share of all importance that moved to other features, against the same "
+        "detector with no attack and no defence."
+    )
+    columns = (*_WHICH, Column("Shift"), Column("Leading features", "text"))
+    return Table("Feature importance", columns, rows, note)
+
+
+def _time(fits: Sequence[Case], cases: Cases) -> Table:
+    def seconds(case: Case) -> float:
+        return float(np.median([row["training_seconds"] for row in case.finished]))
+
+    rows = [
+        (*_which(c), Estimate(seconds(c)), Estimate(seconds(c) / seconds(base)) if base else None)
+        for c in fits
+        if c.finished
+        for base in [cases.undefended(c)]
+    ]
+    columns = (*_WHICH, Column("Seconds", "number"), Column("Times no defence", "number"))
+    note = "Defending and fitting on one core, as the median over the seeds."
+    return Table("Training time", columns, rows, note)

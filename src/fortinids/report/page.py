@@ -1,0 +1,126 @@
+"""Putting the verdict, figures and tables into one page that needs nothing else."""
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import polars as pl
+
+from fortinids.flows.dialects import DIALECTS
+from fortinids.pipeline import Protocol
+from fortinids.report.cases import Cases, grouped
+from fortinids.report.comparisons import comparisons
+from fortinids.report.details import details
+from fortinids.report.drawing import Plot
+from fortinids.report.plots import sweeps, training_curves
+from fortinids.report.tables import Table
+from fortinids.report.verdict import HARMLESS, verdict
+from fortinids.studies.spec import Spec
+from fortinids.text import counted, percent, printable
+
+
+@dataclass(frozen=True)
+class Report:
+    page: str
+    verdict: dict[str, Any]
+    files: dict[str, bytes]
+    """The tables and plots as files of their own, by path."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    sizes: dict[str, int]
+    failures: Counter[str]
+    plots: list[Plot]
+    comparisons: list[Table]
+    details: list[Table]
+    further_plots: list[Plot]
+
+
+def build_report(
+    results: pl.DataFrame, about: Mapping[str, Any], spec: Spec, spec_text: str | None
+) -> Report:
+    """`about` describes the data and the run, as `summary.json` does."""
+    cases = Cases.of(results)
+    notes = {experiment.title: experiment.note for experiment in spec.experiment if experiment.note}
+    sections = [
+        _section(title, notes.get(title, ""), Cases(some))
+        for title, some in grouped(cases, lambda case: case["experiment"]).items()
+    ]
+    protocols = map(Protocol.model_validate_json, results["protocol"].unique(maintain_order=True))
+    outcome = verdict(cases, about)
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            **about,
+            note=spec.note,
+            spec_text=spec_text or spec.model_dump_json(indent=1, exclude_defaults=True),
+            dialect=DIALECTS[about["data"]["dialect"]].title,
+            verdict=outcome,
+            harmless=HARMLESS,
+            sections=sections,
+            trials=results["trial"].n_unique(),
+            weaknesses=list(
+                dict.fromkeys(w for protocol in protocols for w in protocol.weaknesses())
+            ),
+        )
+    )
+    return Report(page, outcome, _files(sections))
+
+
+def _section(title: str, note: str, cases: Cases) -> Section:
+    rows = [row for case in cases for row in case.rows]
+    failed = {
+        row["trial"]: f"{row['detector_title']}: {row['error']}" for row in rows if row["error"]
+    }
+    return Section(
+        title,
+        note,
+        {part: rows[0][f"{part}_rows"] for part in ("training", "trusted", "validation", "test")},
+        Counter(failed.values()),
+        list(sweeps(cases)),
+        list(comparisons(list(cases))),
+        list(details(cases)),
+        list(training_curves(cases)),
+    )
+
+
+def _files(sections: list[Section]) -> dict[str, bytes]:
+    files = {}
+    for number, section in enumerate(sections, 1):
+        prefix = f"{number}-{_slug(section.title)}"
+        for table in section.details:
+            files[f"tables/{prefix}-{_slug(table.title)}.csv"] = table.to_csv().encode()
+            files[f"tables/{prefix}-{_slug(table.title)}.tex"] = table.to_latex().encode()
+        for plot in section.plots + section.further_plots:
+            files[f"figures/{prefix}-{_slug(plot.title)}.svg"] = plot.svg
+    return files
+
+
+def _slug(title: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", title.lower()))[:40]
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fortinids.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "percent": percent,
+        "counted": counted,
+        "commas": "{:,}".format,
+        "base64": lambda content: base64.b64encode(content).decode(),
+    }
+    return environment

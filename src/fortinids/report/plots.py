@@ -1,0 +1,54 @@
+"""The plots of an experiment."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fortinids.report.cases import Case, Cases, grouped
+from fortinids.report.drawing import Pens, Plot, plot
+from fortinids.studies.spec import NONE
+
+_MOST_CURVES, _MOST_PANELS = 8, 9
+
+
+def sweeps(cases: Cases) -> Iterator[Plot]:
+    """Plots of whatever the experiment varies over a range."""
+    real = [case for case in cases if not case.is_control and not case.meets_noise]
+    if len({case["rounds"] for case in real}) > 3:
+        attacked = [case for case in real if case["evasion"] != NONE] or real
+        panels = [
+            (heading, partial(_against_rounds, attacked, measure))
+            for measure, heading in [
+                ("accuracy", "Accuracy (%)"),
+                ("recall", "Attacks caught (%)"),
+                ("fpr", "False alarms (%)"),
+            ]
+        ]
+        yield plot("Gain from each round", "Bands are 95% intervals over the seeds.", panels)
+
+
+def _against_rounds(cases: Sequence[Case], measure: str, axes: Axes, pens: Pens) -> None:
+    for label, line in grouped(cases, lambda c: f"{c['detector_title']}: {c.threat}").items():
+        pens.line(axes, label, {case["rounds"]: case.estimate(measure) for case in line})
+    axes.set_xlabel("Rounds of adversarial training")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def training_curves(cases: Cases) -> Iterator[Plot]:
+    fits = cases.where(evasion=NONE, control=NONE)
+    curved = (case for case in fits if case.finished and case.finished[0]["training_curve"])
+    by_detector = grouped(curved, lambda case: case["detector_title"])
+    if panels := [(title, partial(_curves, some)) for title, some in by_detector.items()]:
+        note = f"The training loss of the first seed, for at most {_MOST_CURVES} fits per detector."
+        yield plot("Training curves", note, panels[:_MOST_PANELS])
+
+
+def _curves(cases: Sequence[Case], axes: Axes, pens: Pens) -> None:
+    for case in cases[:_MOST_CURVES]:
+        losses = case.finished[0]["training_curve"]
+        pen = pens(f"{case.threat}: {case['defence_title']}")
+        axes.plot(range(1, len(losses) + 1), losses, **pen)  # type: ignore[arg-type]
+    axes.set_xlabel("Epoch or boosting round")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -1,0 +1,161 @@
+"""What broke, by how much, what fixed it and what to ship, in plain words."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fortinids.report.cases import Case, Cases, grouped
+from fortinids.studies.recommend import RECOMMENDED
+from fortinids.studies.spec import NONE
+from fortinids.text import counted, percent
+
+HARMLESS = 0.01
+"""A rise in misses plus false alarms up to this is not called damage."""
+_UNDONE, _EASED = 0.9, 0.25
+
+
+@dataclass(frozen=True)
+class State:
+    """How one detector did in one situation."""
+
+    label: str
+    recall: float
+    fpr: float
+
+    @property
+    def error(self) -> float:
+        return 1 - self.recall + self.fpr
+
+    def __str__(self) -> str:
+        return f"{percent(self.recall)} of attacks with {percent(self.fpr)} false alarms"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    threat: str
+    detector: str
+    before: State
+    attacked: State
+    defended: State | None
+
+    @property
+    def harm(self) -> float:
+        return self.attacked.error - self.before.error
+
+    @property
+    def status(self) -> str:
+        if self.harm <= HARMLESS:
+            return "harmless"
+        left = (self.defended or self.attacked).error - self.before.error
+        if left <= max(HARMLESS, (1 - _UNDONE) * self.harm):
+            return "fixed"
+        return "eased" if left <= (1 - _EASED) * self.harm else "open"
+
+    @property
+    def damage(self) -> str:
+        before, after = self.before, self.attacked
+        if self.status == "harmless":
+            return f"{self.detector} still caught {after}."
+        missed, noisy = before.recall - after.recall, after.fpr - before.fpr
+        effects = [
+            f"caught {percent(after.recall)} of attacks, down from {percent(before.recall)}"
+        ] * (missed > self.harm / 5) + [
+            f"raised false alarms on {percent(after.fpr)} of benign flows, up from "
+            f"{percent(before.fpr)}"
+        ] * (noisy > self.harm / 5)
+        return f"{self.detector} {', and '.join(effects)}."
+
+    @property
+    def remedy(self) -> str:
+        if self.status == "harmless":
+            return "No defence was needed."
+        if self.defended is None:
+            return "No defence was tried."
+        outcome = {
+            "fixed": "undid the damage",
+            "eased": "undid part of the damage",
+            "open": "was the best defence tried, and was not enough",
+        }
+        return f"{self.defended.label} {outcome[self.status]}: it then caught {self.defended}."
+
+
+def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
+    """For each poison, the detector that it hurt most; for each detector, its worst evasion."""
+    found = grouped(_findings(cases), lambda finding: (finding.kind, finding.threat))
+    findings = [max(group, key=lambda finding: finding.harm) for group in found.values()]
+    findings.sort(key=lambda finding: -finding.harm)
+    return {
+        "headline": _headline(findings, cases),
+        "findings": [
+            asdict(f) | {"status": f.status, "damage": f.damage, "remedy": f.remedy}
+            for f in findings
+        ],
+        "advice": _advice(about["recommended"]) if "recommended" in about else None,
+    }
+
+
+def _findings(cases: Cases) -> Iterator[Finding]:
+    real = (c for c in cases if c.finished and not c.is_control and c["experiment"] != RECOMMENDED)
+    settings = grouped(real, lambda c: (c["experiment"], c["protocol"], c["detector"], c["poison"]))
+    for group in settings.values():
+        by_defence = grouped(
+            (case for case in group if not case.meets_noise), lambda c: c["defence"]
+        )
+        if NONE not in by_defence or not (untouched := cases.untouched(group[0])):
+            continue
+        detector, poison = group[0]["detector_title"], group[0]["poison_title"]
+        # Under a poison the plain test rows count; without one, each defence's worst evasion.
+        met = {
+            defence: some[0] if poison else max(some, key=lambda case: _state(case).error)
+            for defence, some in by_defence.items()
+        }
+        if not poison and len(by_defence[NONE]) == 1:
+            continue
+        recall = "recall" if poison else "robust_recall"
+        attacked = _state(met.pop(NONE), recall, "Under attack")
+        defended = (_state(case, recall) for case in met.values())
+        yield Finding(
+            kind="poisoning" if poison else "evasion",
+            threat=poison or f"Attacks disguised to slip past {_in_sentence(detector)}",
+            detector=detector,
+            before=_state(untouched, label="No attack"),
+            attacked=attacked,
+            defended=min(defended, key=lambda state: state.error, default=None),
+        )
+
+
+def _state(case: Case, recall: str = "recall", label: str | None = None) -> State:
+    return State(label or case["defence_title"], case.mean(recall) or 0, case.mean("fpr") or 0)
+
+
+def _in_sentence(title: str) -> str:
+    is_name = any(letter.isupper() for letter in title.split()[0][1:])
+    return title if is_name else f"the {title[0].lower()}{title[1:]}"
+
+
+def _headline(findings: list[Finding], cases: Cases) -> str:
+    if not findings:
+        if not (finished := [case for case in cases if case.finished and not case.is_control]):
+            return "No detector could be trained."
+        best = min(finished, key=lambda case: _state(case).error)
+        return f"{best['detector_title']} did best: it caught {_state(best)}."
+    tried = counted(len(findings), "attack")
+    harmful = [finding for finding in findings if finding.status != "harmless"]
+    if not harmful:
+        return f"Of {tried} tried, none did real damage."
+    fixed = sum(finding.status == "fixed" for finding in harmful)
+    eased = sum(finding.status == "eased" for finding in harmful)
+    undone = {0: "none", len(harmful): "all of them" if fixed > 1 else "it"}.get(fixed, str(fixed))
+    return f"{len(harmful)} of {tried} damaged an undefended detector. Defences undid {undone}" + (
+        f", and eased {eased}." if eased else "."
+    )
+
+
+def _advice(model: Mapping[str, Any]) -> str:
+    return (
+        f"{model['title']}, saved as model.fnids. On {model['test_rows']:,} flows that played no "
+        f"part in training or choosing it, it catches {percent(model['recall'])} of attacks, and "
+        f"{percent(model['robust_recall'])} when they are disguised, with {percent(model['fpr'])} "
+        "false alarms."
+    )

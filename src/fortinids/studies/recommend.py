@@ -1,0 +1,52 @@
+"""Choosing what to ship, on validation rows alone."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import polars as pl
+
+from fortinids.errors import TrainingError
+from fortinids.pipeline import Recipe
+from fortinids.studies.grid import Entry
+from fortinids.studies.spec import NONE
+from fortinids.studies.trial import Outcome, Record, Trial
+
+RECOMMENDED = "The recommended model"
+MEASURES = ("accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall")
+
+# The comparison runs on samples. The winner then learns from, and is tested on, many more rows.
+_FINAL = {"validation_share": 0, "max_training_rows": 100_000, "max_test_rows": 10_000}
+
+
+def recommend(outcomes: Mapping[Trial, Outcome]) -> Entry:
+    """The trial that trains the best recipe for shipping. Only one that was attacked can win."""
+    errors: dict[Recipe, list[float]] = defaultdict(list)
+    examples: dict[Recipe, Trial] = {}
+    for trial, outcome in outcomes.items():
+        if trial.evasions and not trial.poison and not trial.control:
+            errors[trial.recipe].append(_validation_error(outcome.records[0]))
+            examples.setdefault(trial.recipe, trial)
+    best = examples[min(errors, key=lambda recipe: fmean(errors[recipe]))]
+    protocol = best.protocol.model_copy(update=_FINAL)
+    return Entry(RECOMMENDED, best.model_copy(update={"protocol": protocol, "keep_model": True}))
+
+
+def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
+    row = results.filter(experiment=RECOMMENDED, evasion=NONE).row(0, named=True)
+    if row["error"]:
+        raise TrainingError(f"No detector could be trained on these flows. {row['error']}")
+    title = row["detector_title"]
+    if row["defence"] != NONE:
+        title += f" with {row['defence_title'][0].lower()}{row['defence_title'][1:]}"
+    facts = ("detector", "defence", "training_rows", "test_rows", *MEASURES)
+    return {"title": title} | {name: row[name] for name in facts}
+
+
+def _validation_error(record: Record) -> float:
+    """False alarms plus misses, with half of the attacks plain and half disguised."""
+    if "error" in record:
+        return float("inf")
+    recall = (record["validation_recall"] + record["validation_robust_recall"]) / 2
+    return float(record["validation_fpr"] + 1 - recall)

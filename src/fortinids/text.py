@@ -1,0 +1,26 @@
+"""Numbers in words, and users' text made harmless."""
+
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def percent(rate: float | None) -> str:
+    """A rate that never rounds to 0% or 100% unless it is."""
+    if rate is None:
+        return "not measured"
+    margin = min(rate, 1 - rate)
+    if margin <= 0:
+        return f"{rate:.0%}"
+    if margin < 0.00005:
+        return "under 0.01%" if rate < 0.5 else "over 99.99%"
+    return f"{rate:.2%}" if margin < 0.01 else f"{rate:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that would steer a terminal or reorder a line."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))

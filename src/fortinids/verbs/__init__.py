@@ -1,0 +1,1 @@
+"""What the library and the command line can do: a file for each verb."""

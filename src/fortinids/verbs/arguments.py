@@ -1,0 +1,28 @@
+"""Checking the arguments that several verbs take."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from fortinids.errors import InputError, explain
+from fortinids.model import Model
+from fortinids.outputs import PathLike
+
+T = TypeVar("T")
+
+
+def checked(name: str, value: T, kind: Any) -> T:
+    try:
+        valid: T = TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{name} cannot be {value!r}. {explain(error)}.") from None
+    return valid
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+def listed(values: str | Iterable[T]) -> list[str | T]:
+    return [values] if isinstance(values, str) else list(values)

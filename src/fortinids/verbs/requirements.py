@@ -1,0 +1,41 @@
+"""Conditions that turn an audit into a gate."""
+
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fortinids.errors import InputError, choices
+from fortinids.studies.recommend import MEASURES
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_FORM = re.compile(r"\s*([\w-]+)\s*([<>]=?)\s*((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*(%?)\s*")
+
+
+@dataclass(frozen=True)
+class Requirement:
+    measure: str
+    comparison: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (parts := _FORM.fullmatch(text.casefold())):
+            raise InputError(
+                f"Cannot read the requirement {text!r}. Write it as 'robust_recall>=0.95', "
+                "in quotes, so that the shell does not take > for a redirection."
+            )
+        measure = parts[1].replace("-", "_")
+        if measure not in MEASURES:
+            raise InputError(f"There is no measure {measure!r}. {choices(measure, MEASURES)}")
+        return cls(measure, parts[2], float(parts[3]) / (100 if parts[4] else 1))
+
+    def check(self, measured: Mapping[str, Any]) -> dict[str, Any]:
+        """A value that was not measured fails."""
+        value = measured[self.measure]
+        return {
+            "requirement": f"{self.measure}{self.comparison}{self.limit:g}",
+            "value": value,
+            "passed": value is not None and _COMPARISONS[self.comparison](value, self.limit),
+        }
