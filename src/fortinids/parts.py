@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
@@ -44,7 +44,7 @@ class Choice(Settings):
         return f"{self.name}({options})" if options else self.name
 
 
-class Registry(Generic[PartT]):
+class Registry(Collection[str], Generic[PartT]):
     """A table of names for one kind of part.
 
     A part is a dataclass whose fields are its options. It is imported when first asked for,
@@ -57,6 +57,12 @@ class Registry(Generic[PartT]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
 
     def find(self, name: str) -> type[PartT]:
         if name not in self._paths:

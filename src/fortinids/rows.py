@@ -3,9 +3,10 @@
 import functools
 import hashlib
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fortinids.arrays import Indices, Mask, Matrix
 
@@ -52,5 +53,5 @@ class Rows:
         return digest.digest()
 
     @property
-    def _arrays(self) -> tuple[Matrix, Mask, Mask, Indices]:
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
         return self.x, self.y, self.trusted, self.origin

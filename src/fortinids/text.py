@@ -14,11 +14,16 @@ def percent(rate: float | None) -> str:
         return f"{rate:.0%}"
     if margin < 0.00005:
         return "under 0.01%" if rate < 0.5 else "over 99.99%"
-    return f"{rate:.2%}" if margin < 0.01 else f"{rate:.1%}"
+    return f"{rate:.2%}" if margin < 0.00995 else f"{rate:.1%}"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def in_sentence(title: str) -> str:
+    """A title without its capital, unless it opens with a name such as RONI or LightGBM."""
+    return re.sub(r"^[A-Z](?=[a-z]+\b)", lambda first: first[0].lower(), title)
 
 
 def printable(text: object) -> str:

@@ -23,7 +23,7 @@ _COMMANDS = {
 
 app = App(
     name="fortinids",
-    help="See how an intrusion detector fails under poisoning and evasion, and ship one that holds.",
+    help="See how intrusion detectors fail under poisoning and evasion, and ship one that holds.",
     version=__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),

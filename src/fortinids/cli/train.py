@@ -29,7 +29,7 @@ Settings = Annotated[
     Parameter(
         name="--set",
         metavar="KEY=VALUE",
-        help="An option of the detector (epochs=20) or of a defence (adversarial-training.rounds=2).",
+        help="An option of the detector (epochs=20) or of a defence (roni.groups=200).",
     ),
 ]
 
@@ -63,10 +63,8 @@ def train(
     if as_json:
         say_json({"model": str(output), "threshold": model.threshold} | facts)
         return
-    columns = len(model.schema.numbers) + len(model.schema.categories)
-    say(
-        f"Trained {facts['detector']} on {counted(facts['rows'], 'flow')} and {counted(columns, 'column')}."
-    )
+    columns = counted(len(model.schema.numbers) + len(model.schema.categories), "column")
+    say(f"Trained {facts['detector']} on {counted(facts['rows'], 'flow')} and {columns}.")
     if facts["defences"]:
         say(
             f"Defences: {', then '.join(facts['defences'])}. They dropped "

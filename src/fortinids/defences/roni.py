@@ -2,8 +2,9 @@
 
 One row among 30,000 changes nothing that can be measured. So rows are judged in groups of
 near neighbours, each added to a base of only a few dozen trusted rows, and quizzed on the other
-trusted rows. The learner for this is a nearest-neighbour rule: adding a group to it only shortens
-distances, so every group's impact comes from one table of distances, with no refitting.
+trusted rows. Two learners take the quiz, and neither needs refitting from scratch. A
+nearest-neighbour rule feels the groups that lie among real traffic. A linear one feels those that
+lie far from it, such as noise, which pull on its weights.
 """
 
 import warnings
@@ -18,6 +19,7 @@ from fortinids.rows import Rows
 
 _MAX_TRUSTED = 4000
 _BLOCK_ROWS = 8192
+_LINEAR_COLUMNS = 48
 _NEAR = 1e-3  # Smaller squared distances are lost in float32 rounding.
 
 
@@ -25,14 +27,16 @@ _NEAR = 1e-3  # Smaller squared distances are lost in float32 rounding.
 class RONI(Sanitiser):
     """Drop each group that lowers the quiz score by more than `tolerance`, on average.
 
-    The score is the mean probability that the learner gives to a quiz row's true label. It is
-    averaged over `draws` bases, from a tenth to two fifths of the trusted rows. Each label's rows
-    form up to `groups` groups.
+    The score is the mean probability that the nearest-neighbour rule gives to a quiz row's true
+    label. A group that moves it less, either way, is dropped if it costs the linear learner more
+    than `linear_tolerance`. Scores are averaged over `draws` bases, from a tenth to two fifths of
+    the trusted rows. Each label's rows form up to `groups` groups.
     """
 
     uses_detector = False
 
     tolerance: Size = 1e-4
+    linear_tolerance: Size = 0.01
     groups: Count = 500
     draws: Count = 20
 
@@ -47,14 +51,44 @@ class RONI(Sanitiser):
         points, anchors = _embed(candidates.x, trusted.x), _embed(trusted.x, trusted.x)
         between = _squared_distances(anchors, anchors)
         bases = [_draw(trusted.y, share, rng) for share in np.geomspace(0.1, 0.4, self.draws)]
+        line = _LinearQuiz(anchors, trusted.y, bases[::4])
         keep = np.ones(len(candidates), bool)
         for label in np.unique(candidates.y):
             members = np.flatnonzero(candidates.y == label)
             group = _cluster(points[members], self.groups, rng)
             reach = _nearest_member(points[members], group, anchors)
-            impacts = [_impact(reach, label, between, trusted.y, base) for base in bases]
-            keep[members] = np.mean(impacts, axis=0)[group] >= -self.tolerance
+            impact = np.mean([_impact(reach, label, between, trusted.y, b) for b in bases], axis=0)
+            harmful = impact < -self.tolerance
+            for unfelt in np.flatnonzero(np.abs(impact) <= self.tolerance):
+                cost = -line.impact(points[members[group == unfelt]], label)
+                harmful[unfelt] = cost > self.linear_tolerance
+            keep[members] = ~harmful[group]
         return keep
+
+
+class _LinearQuiz:
+    """Ridge regression on several bases. A group only adds to the sums that it solves from."""
+
+    def __init__(self, anchors: Matrix, y: Mask, bases: list[Mask]) -> None:
+        signs = np.where(y, 1.0, -1.0)
+        self._columns = np.argsort(-np.abs(signs @ anchors), kind="stable")[:_LINEAR_COLUMNS]
+        x, quizzes = self._design(anchors), ~np.array(bases)
+        self._squares = np.stack([x[b].T @ x[b] + np.eye(x.shape[1]) for b in bases])
+        self._targets = np.stack([signs[b] @ x[b] for b in bases])
+        self._signed, self._weights = x * signs[:, None], quizzes / quizzes.sum(axis=1)[:, None]
+        self._alone = self._score(self._squares, self._targets)
+
+    def impact(self, group: Matrix, label: bool) -> float:
+        x = self._design(group)
+        targets = self._targets + x.sum(axis=0) * (1 if label else -1)
+        return self._score(self._squares + x.T @ x, targets) - self._alone
+
+    def _design(self, points: Matrix) -> Scores:
+        return np.column_stack([points[:, self._columns], np.ones(len(points))])
+
+    def _score(self, squares: Scores, targets: Scores) -> float:
+        margins = np.linalg.solve(squares, targets[..., None])[..., 0] @ self._signed.T
+        return float((self._weights * (1 + margins.clip(-1, 1)) / 2).sum(axis=1).mean())
 
 
 def _impact(reach: Matrix, label: bool, between: Matrix, y: Mask, base: Mask) -> Scores:
@@ -63,7 +97,8 @@ def _impact(reach: Matrix, label: bool, between: Matrix, y: Mask, base: Mask) ->
     to_label, to_other = (between[quiz][:, base & (y == c)].min(axis=1) for c in (label, not label))
 
     def belief_in_label(distance: Matrix) -> Matrix:
-        return 1 / (1 + np.square(distance / to_other))
+        belief: Matrix = 1 / (1 + np.square(distance / to_other))
+        return belief
 
     gain = belief_in_label(np.minimum(reach[:, quiz], to_label)) - belief_in_label(to_label)
     impact: Scores = gain @ np.where(y[quiz] == label, 1.0, -1.0) / quiz.sum()

@@ -44,4 +44,5 @@ class RONIPerRow(Sanitiser):
 
         numbers = np.arange(len(candidates))
         without = np.array([accuracy(candidates[numbers != row]) for row in numbers])
-        return accuracy(candidates) - without >= -self.tolerance
+        harmless: Mask = without - accuracy(candidates) <= self.tolerance
+        return harmless

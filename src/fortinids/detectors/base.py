@@ -143,7 +143,8 @@ def as_matrix(X: ArrayLike) -> Matrix:
 
 
 def probability(log_odds: Scores) -> Scores:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -700, 700)))
+    odds_against: Scores = np.exp(-np.clip(log_odds, -700, 700))
+    return 1 / (1 + odds_against)
 
 
 def shares(weights: ArrayLike) -> Scores:

@@ -1,7 +1,7 @@
 """Flow files and data frames, read into typed tables."""
 
 from fortinids.flows.files import Sources, paths_in
-from fortinids.flows.labels import BENIGN, find_family
+from fortinids.flows.labels import BENIGN
 from fortinids.flows.reading import read_flows, stream_flows
 from fortinids.flows.table import Account, Flows, Schema
 
@@ -11,7 +11,6 @@ __all__ = [
     "Flows",
     "Schema",
     "Sources",
-    "find_family",
     "paths_in",
     "read_flows",
     "stream_flows",

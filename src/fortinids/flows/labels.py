@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from fortinids.errors import InputError, choices, listing
-from fortinids.flows.dialects import ANY_TABLE, DIALECTS, Dialect
+from fortinids.errors import InputError, listing
+from fortinids.flows.dialects import ANY_TABLE, Dialect
 
 BENIGN = "benign"
 _BENIGN_WORDS = {"benign", "normal"}
@@ -82,14 +82,3 @@ def _one_spelling(labels: Iterable[str], dialect: Dialect) -> dict[str, str]:
     spellings = {BENIGN: "attack"}
     families = {label: dialect.family(tidy(label)) for label in labels}
     return {label: spellings.setdefault(name.casefold(), name) for label, name in families.items()}
-
-
-def find_family(name: str | None, families: pl.Series, dialect: str) -> str:
-    """The attack family that a user's spelling means, or without one the commonest."""
-    attacks = families.filter(families != BENIGN)
-    if name is None:
-        return str(attacks.mode().min())
-    known = {family.casefold(): family for family in attacks.unique().sort()}
-    if found := known.get(DIALECTS[dialect].family(tidy(name)).casefold()):
-        return str(found)
-    raise InputError(f"There is no attack family {name!r}. {choices(name, known.values())}")

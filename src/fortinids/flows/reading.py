@@ -11,7 +11,7 @@ from fortinids.flows.cells import as_category, as_number, as_text, role_shown_by
 from fortinids.flows.columns import FEATURE_ROLES, Column, Matcher
 from fortinids.flows.dialects import Role
 from fortinids.flows.dialects.base import LABEL_KEYS
-from fortinids.flows.files import ROW, Sources, Table, tables_in
+from fortinids.flows.files import ROW, TOO_FEW, TOO_MANY, Sources, Table, tables_in
 from fortinids.flows.labels import BENIGN, find_benign, name_families
 from fortinids.flows.table import Account, Flows, Schema
 
@@ -134,6 +134,11 @@ def _blocks(
     for block in table.blocks(positions, matcher.dialect.key):
         yield _typed(block.select(*renamed, pl.col(ROW).alias(_ROW)), roles, account)
     account.skipped += table.skipped
+    if (misfits := table.skipped[TOO_MANY] + table.skipped[TOO_FEW]) > max(table.records / 2, 1):
+        raise InputError(
+            f"{table.name}: {misfits:,} of {table.records:,} rows do not have the header's "
+            f"{len(table.header)} cells. Check that the header names every column."
+        )
 
 
 def _typed(frame: pl.DataFrame, roles: Mapping[str, Role], account: Account) -> pl.DataFrame:

@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fortinids.flows.labels import BENIGN
+from fortinids.errors import InputError, choices
+from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.labels import BENIGN, tidy
 from fortinids.parts import Settings
 
 
@@ -83,6 +85,16 @@ class Flows:
             else:
                 digest.update(column.to_numpy().data)
         return digest.hexdigest()
+
+    def find_family(self, name: str | None, rank: int = 1) -> str:
+        """The attack family that a user's spelling means, or else the commonest, or next, ..."""
+        families = [name for name in self[self.distinct_rows].label_counts() if name != BENIGN]
+        if name is None:
+            return families[min(rank, len(families)) - 1]
+        known = {family.casefold(): family for family in families}
+        if found := known.get(DIALECTS[self.schema.dialect].family(tidy(name)).casefold()):
+            return found
+        raise InputError(f"There is no attack family {name!r}. {choices(name, families)}")
 
     def label_counts(self) -> dict[str, int]:
         counts = self.family.rename("name").value_counts()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -73,7 +74,8 @@ def plot(
     # The browser's fonts draw the text, so a glyph that matplotlib's lack does no harm.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
-        figure, pens, handles = Figure(layout="constrained"), Pens(), {}
+        figure, pens = Figure(layout="constrained"), Pens()
+        handles: dict[str, Artist] = {}
         for place, (heading, draw) in enumerate(panels):
             axes = figure.add_subplot(rows, columns, place + 1)
             axes.set_title(textwrap.fill(printable(heading), 110 // columns), loc="left")
@@ -85,7 +87,9 @@ def plot(
             }
         across = max(130 // (max(map(len, handles), default=0) + 8), 1)
         if handles:
-            figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
+            figure.legend(
+                list(handles.values()), list(handles), loc="outside lower center", ncols=across
+            )
         legend = _LEGEND_LINE_INCHES * math.ceil(len(handles) / across)
         figure.set_size_inches(_WIDTH_INCHES, height * _PANEL_INCHES * rows + legend)
         svg = io.BytesIO()

@@ -7,7 +7,7 @@ from typing import Any
 from fortinids.report.cases import Case, Cases, grouped
 from fortinids.studies.recommend import RECOMMENDED
 from fortinids.studies.spec import NONE
-from fortinids.text import counted, percent
+from fortinids.text import counted, in_sentence, percent
 
 HARMLESS = 0.01
 """A rise in misses plus false alarms up to this is not called damage."""
@@ -53,10 +53,14 @@ class Finding:
         return "eased" if left <= (1 - _EASED) * self.harm else "open"
 
     @property
+    def subject(self) -> str:
+        return f"The {in_sentence(self.detector)} detector"
+
+    @property
     def damage(self) -> str:
         before, after = self.before, self.attacked
         if self.status == "harmless":
-            return f"{self.detector} still caught {after}."
+            return f"{self.subject} still caught {after}."
         missed, noisy = before.recall - after.recall, after.fpr - before.fpr
         effects = [
             f"caught {percent(after.recall)} of attacks, down from {percent(before.recall)}"
@@ -64,7 +68,7 @@ class Finding:
             f"raised false alarms on {percent(after.fpr)} of benign flows, up from "
             f"{percent(before.fpr)}"
         ] * (noisy > self.harm / 5)
-        return f"{self.detector} {', and '.join(effects)}."
+        return f"{self.subject} {', and '.join(effects)}."
 
     @property
     def remedy(self) -> str:
@@ -117,7 +121,7 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         defended = (_state(case, recall) for case in met.values())
         yield Finding(
             kind="poisoning" if poison else "evasion",
-            threat=poison or f"Attacks disguised to slip past {_in_sentence(detector)}",
+            threat=poison or f"Attacks disguised to slip past the {in_sentence(detector)} detector",
             detector=detector,
             before=_state(untouched, label="No attack"),
             attacked=attacked,
@@ -127,11 +131,6 @@ def _findings(cases: Cases) -> Iterator[Finding]:
 
 def _state(case: Case, recall: str = "recall", label: str | None = None) -> State:
     return State(label or case["defence_title"], case.mean(recall) or 0, case.mean("fpr") or 0)
-
-
-def _in_sentence(title: str) -> str:
-    is_name = any(letter.isupper() for letter in title.split()[0][1:])
-    return title if is_name else f"the {title[0].lower()}{title[1:]}"
 
 
 def _headline(findings: list[Finding], cases: Cases) -> str:

@@ -26,10 +26,20 @@ class Entry(NamedTuple):
     trial: Trial
 
 
-def expand(spec: Spec, first_seed: int) -> list[Entry]:
+def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
+    """The trials of a study of these flows. Flows that it cannot use are refused here."""
+
+    def settled(poison: Choice | None) -> Choice | None:
+        return poison and POISONS.describe(poison.name, POISONS.build(poison).settled(flows))
+
     def entries() -> Iterator[Entry]:
-        for experiment in spec.experiment:
-            protocol = spec.protocol_of(experiment)
+        for written in spec.experiment:
+            protocol = spec.protocol_of(written)
+            check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
+            split(flows, protocol, first_seed)
+            experiment = written.model_copy(
+                update={"poisons": tuple(map(settled, written.poisons))}
+            )
             if protocol.validation_share and protocol.test_seed is None:
                 # Otherwise one seed's test rows would help to choose, as another's validation rows.
                 protocol = protocol.model_copy(update={"test_seed": first_seed})
@@ -42,15 +52,6 @@ def expand(spec: Spec, first_seed: int) -> list[Entry]:
             f"The study has over {MAX_TRIALS:,} trials. Divide it, or use fewer seeds."
         )
     return list(dict.fromkeys(found))
-
-
-def check_against(flows: Flows, trials: Sequence[Trial]) -> None:
-    """Refuse, before any trial runs, flows that the study cannot use."""
-    for protocol, seed in {trial.protocol: trial.seed for trial in trials}.items():
-        check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
-        split(flows, protocol, seed)
-    for poison in {trial.poison for trial in trials if trial.poison}:
-        POISONS.build(poison).check(flows)
 
 
 def _trials(experiment: Experiment, protocol: Protocol, seed: int) -> Iterator[Trial]:

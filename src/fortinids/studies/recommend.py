@@ -12,6 +12,7 @@ from fortinids.pipeline import Recipe
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
 from fortinids.studies.trial import Outcome, Record, Trial
+from fortinids.text import in_sentence
 
 RECOMMENDED = "The recommended model"
 MEASURES = ("accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall")
@@ -39,7 +40,7 @@ def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
         raise TrainingError(f"No detector could be trained on these flows. {row['error']}")
     title = row["detector_title"]
     if row["defence"] != NONE:
-        title += f" with {row['defence_title'][0].lower()}{row['defence_title'][1:]}"
+        title += f" with {in_sentence(row['defence_title'])}"
     facts = ("detector", "defence", "training_rows", "test_rows", *MEASURES)
     return {"title": title} | {name: row[name] for name in facts}
 

@@ -12,7 +12,8 @@ from fortinids.detectors import DETECTORS
 from fortinids.parts import Choice
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
-from fortinids.studies.trial import Outcome, Trial
+from fortinids.studies.trial import Outcome, Record, Trial
+from fortinids.text import in_sentence
 
 _TEXT = (
     "experiment", "trial", "protocol", "detector", "poison", "defence", "control", "evasion",
@@ -45,7 +46,7 @@ SCHEMA = pl.Schema(
 
 _CONTROL_TITLES = {
     "trusted-only": "Control: trusted rows alone",
-    "random-drop": "Control: as many rows as {} drops, at random",
+    "random-drop": "Control: random drop, sized as {}",
     "oracle": "Control: exactly the poison removed",
 }
 
@@ -57,13 +58,18 @@ def tabulate(
     detectors = _titles((t.recipe.detector for t in trials), lambda c: DETECTORS.build(c).title)
     poisons = _titles((t.poison for t in trials if t.poison), lambda c: POISONS.build(c).title)
     evasions = _titles((e for t in trials for e in t.evasions), lambda c: EVASIONS.build(c).title)
-    defences = _titles(
-        (d for t in trials for d in t.recipe.defences), lambda c: DEFENCES.build(c).title
-    )
+    # Defences need telling apart only where they stand side by side.
+    neighbours: dict[tuple[str, Choice], list[Choice]] = defaultdict(list)
+    for experiment, trial in entries:
+        neighbours[experiment, trial.recipe.detector] += trial.recipe.defences
+    defences = {
+        at: _titles(some, lambda c: DEFENCES.build(c).title) for at, some in neighbours.items()
+    }
     rows = []
     for experiment, trial in entries:
         chain = trial.recipe.defences
-        chain_title = ", then ".join(defences[step] for step in chain) or "No defence"
+        steps = (defences[experiment, trial.recipe.detector][step] for step in chain)
+        chain_title = ", then ".join([next(steps, "No defence"), *map(in_sentence, steps)])
         described = {
             "experiment": experiment,
             "trial": key(trial),
@@ -79,7 +85,7 @@ def tabulate(
             "rounds": sum(getattr(DEFENCES.build(step), "rounds", 0) for step in chain),
         }
         for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
-            met = {"evasion": str(evasion or NONE)}
+            met: Record = {"evasion": str(evasion or NONE)}
             if evasion:
                 met |= {"evasion_title": evasions[evasion], "eps": EVASIONS.build(evasion).eps}
             rows.append(described | met | record)

@@ -111,9 +111,7 @@ def _poisoned(trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop
 
     def work() -> Poisoned:
         is_number = np.array([name in encoder.numbers for name in encoder.sources])
-        opening = Opening(
-            rows[~rows.trusted], parts.training.family, is_number, prepared.schema.dialect, workshop
-        )
+        opening = Opening(rows[~rows.trusted], parts.training.family, is_number, workshop)
         return poison(attack, opening, rows[rows.trusted])
 
     return workshop.memo.get(("poison", trial.protocol, trial.seed, trial.poison), work)

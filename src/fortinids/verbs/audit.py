@@ -7,6 +7,7 @@ from pathlib import Path
 from fortinids.flows import Flows, Sources, read_flows
 from fortinids.outputs import PathLike
 from fortinids.simulation import simulate
+from fortinids.studies.grid import expand
 from fortinids.studies.recommend import describe_recommended, recommend
 from fortinids.studies.runner import Progress
 from fortinids.verbs.arguments import checked, listed
@@ -75,10 +76,11 @@ def demo(
 def _audit(
     campaign: Campaign, flows: Flows, requirements: list[Requirement], progress: Progress | None
 ) -> Audit:
+    entries = expand(campaign.spec, campaign.seed, flows)
     with campaign.running(flows, progress) as runner:
-        outcomes = runner.run([entry.trial for entry in campaign.entries], still_to_come=1)
+        outcomes = runner.run([entry.trial for entry in entries], still_to_come=1)
         final = recommend(outcomes)
-        results = runner.results([*campaign.entries, final])
+        results = runner.results([*entries, final])
         recommended = describe_recommended(results)
         checks = [requirement.check(recommended) for requirement in requirements]
         extra = {"recommended": recommended, "requirements": checks}

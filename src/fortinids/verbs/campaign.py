@@ -17,7 +17,6 @@ from fortinids.cores import cores
 from fortinids.errors import FortiNIDSError, InputError
 from fortinids.flows import Flows, Sources, paths_in
 from fortinids.outputs import PathLike, check_output, write_all
-from fortinids.studies.grid import Entry, check_against, expand
 from fortinids.studies.runner import Progress, Runner
 from fortinids.studies.spec import MAX_SEEDS, Spec, load_spec
 from fortinids.studies.store import FORMAT_VERSION, Store, versions
@@ -32,7 +31,6 @@ class Campaign:
     spec: Spec
     spec_text: str | None
     seed: int
-    entries: list[Entry]
     folder: Path
     workers: int
 
@@ -56,12 +54,11 @@ class Campaign:
         inputs, folder = paths_in(data), Path(output)
         for name in (REPORT, SUMMARY, RESULTS, MODEL, f"{_TRIALS}/lock"):
             check_output(folder / name, inputs)
-        return cls(spec, text, seed, expand(spec, seed), folder, workers or cores())
+        return cls(spec, text, seed, folder, workers or cores())
 
     @contextmanager
     def running(self, flows: Flows, progress: Progress | None) -> Iterator[Runner]:
         """Take the folder for this run alone, and give a runner that stores its trials there."""
-        check_against(flows, [entry.trial for entry in self.entries])
         trials = self.folder / _TRIALS
         try:
             trials.mkdir(parents=True, exist_ok=True)

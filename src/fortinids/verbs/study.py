@@ -9,6 +9,7 @@ import polars as pl
 
 from fortinids.flows import Sources, read_flows
 from fortinids.outputs import PathLike
+from fortinids.studies.grid import expand
 from fortinids.studies.runner import Progress
 from fortinids.verbs.campaign import REPORT, Campaign
 
@@ -57,6 +58,7 @@ def study(
     """
     campaign = Campaign.plan(spec, data, output, seed=seed, seeds=seeds, workers=workers)
     flows = read_flows(data, label=label, benign=benign, ignore=ignore)
+    entries = expand(campaign.spec, campaign.seed, flows)
     with campaign.running(flows, progress) as runner:
-        results = runner.results(campaign.entries)
+        results = runner.results(entries)
         return Study(campaign.folder, results, campaign.publish(flows, results))

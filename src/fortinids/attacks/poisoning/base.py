@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,6 @@ class Opening:
     family: pl.Series
     is_number: Mask
     """Which columns are measurements, as against the values of a category."""
-    dialect: str
     workshop: Workshop
 
 
@@ -31,8 +31,9 @@ class Poison(ABC):
     def title(self) -> str:
         """What the attacker does, in plain words."""
 
-    def check(self, flows: Flows) -> None:  # noqa: B027
-        """Refuse, before any trial runs, flows that this poison cannot be applied to."""
+    def settled(self, flows: Flows) -> Self:
+        """This poison as it applies to these flows. If it cannot, it refuses before any trial."""
+        return self
 
     @abstractmethod
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:

@@ -1,11 +1,12 @@
 """Hiding one attack family among the benign rows."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from fortinids.attacks.poisoning.base import Opening, Poison
-from fortinids.flows import Flows, find_family
+from fortinids.flows import Flows
 from fortinids.parts import Share
 from fortinids.rows import Rows
 
@@ -19,16 +20,14 @@ class FlipFamily(Poison):
 
     @property
     def title(self) -> str:
-        family = f"{self.family} attacks" if self.family else "the commonest attack family"
-        amount = "All" if self.share == 1 else f"{self.share:.0%}"
-        return f"{amount} of {family} labelled benign"
+        amount = "All" if self.share == 1 else f"{self.share:.0%} of"
+        return f"{amount} {self.family} attacks labelled benign"
 
-    def check(self, flows: Flows) -> None:
-        find_family(self.family, flows.family, flows.schema.dialect)
+    def settled(self, flows: Flows) -> Self:
+        return replace(self, family=flows.find_family(self.family))
 
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
-        family = find_family(self.family, opening.family, opening.dialect)
-        members = rng.permutation(np.flatnonzero((opening.family == family).to_numpy()))
+        members = rng.permutation(np.flatnonzero((opening.family == self.family).to_numpy()))
         y = opening.rows.y.copy()
         y[members[: round(self.share * len(members))]] = False
         return replace(opening.rows, y=y)

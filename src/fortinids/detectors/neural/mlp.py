@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -31,7 +32,7 @@ class Perceptron(Network):
 
 def cross_entropy(network: Perceptron, batch: Batch) -> Array:
     x, y = batch.arrays
-    return batch.weight @ optax.sigmoid_binary_cross_entropy(network(x), y)
+    return jnp.dot(batch.weight, optax.sigmoid_binary_cross_entropy(network(x), y))
 
 
 def cross_entropy_under_attack(network: Perceptron, batch: Batch) -> Array:

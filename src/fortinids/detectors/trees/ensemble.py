@@ -93,7 +93,7 @@ class Ensemble:
 
         def add(start: int) -> None:
             rows = slice(start, start + _ROWS_PER_THREAD)
-            add_leaves(x[rows], *vars(self).values(), out[rows])
+            add_leaves(x[rows], *vars(self).values(), out[rows])  # type: ignore[call-arg]
 
         starts = range(0, len(x), _ROWS_PER_THREAD)
         with ThreadPoolExecutor(cores()) as pool:

@@ -12,6 +12,9 @@ from fortinids.detectors.base import Classifier, probability, shares
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
 from fortinids.parts import Count, Rate, Size
 
+# Its threads wait by spinning, which on a busy machine makes a small fit many times slower.
+_CELLS_PER_THREAD = 4_000_000
+
 
 @dataclass(kw_only=True, eq=False)
 class LightGBM(TreeDetector, Classifier):
@@ -38,7 +41,7 @@ class LightGBM(TreeDetector, Classifier):
             "lambda_l2": self.l2,
             "min_data_in_leaf": min(20, len(x) // 20 + 1),
             "seed": self.random_state,
-            "num_threads": cores(),
+            "num_threads": min(cores(), x.size // _CELLS_PER_THREAD + 1),
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,

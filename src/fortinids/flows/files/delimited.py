@@ -14,7 +14,7 @@ from fortinids.errors import InputError
 from fortinids.flows.dialects import Role
 from fortinids.flows.files.decimals import find_decimal_mark, with_decimal_point
 from fortinids.flows.files.layout import NUMBER, find_layout, split
-from fortinids.flows.files.table import ROW, Table
+from fortinids.flows.files.table import ROW, TOO_FEW, TOO_MANY, Table
 
 MAX_LINE = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -81,7 +81,7 @@ class DelimitedTable(Table):
                 "It seems to be several files joined: give them separately."
             )
         if any(cells[width:]) or any(self.header[len(cells) :]):
-            self.skipped["too many cells" if len(cells) > width else "too few cells"] += 1
+            self.skipped[TOO_MANY if len(cells) > width else TOO_FEW] += 1
             return ""
         quoted = ('"' + cell.replace('"', '""') + '"' for cell in [*cells, *[""] * width][:width])
         return self._separator.join(quoted)
@@ -154,7 +154,7 @@ def _whole_lines(name: str, texts: Iterator[str]) -> Iterator[str]:
 
 def _join_quoted_breaks(lines: pl.Series, text: str, mark: str) -> pl.Series:
     """Turn a line break inside a quoted cell into a space, so that a record is one line."""
-    if not (lines.str.count_matches('"', literal=True) % 2).any():
+    if not (lines.str.count_matches('"', literal=True) % 2).sum():
         return lines
     quoted = re.compile(rf'(?<![^{mark}\n])"(?:[^"]|"")*+"(?![^{mark}\n])')
     joined = quoted.sub(lambda cell: cell[0].replace("\n", " "), text.removesuffix("\n"))

@@ -10,6 +10,7 @@ from fortinids.errors import InputError
 from fortinids.flows.dialects import Role
 
 ROW = "row"
+TOO_FEW, TOO_MANY = "too few cells", "too many cells"
 MAX_COLUMNS = 2_000
 
 

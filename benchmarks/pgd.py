@@ -1,0 +1,55 @@
+"""PGD beside ART's, on the same weights and rows. Usage: python benchmarks/pgd.py FILES"""
+
+import sys
+
+import numpy as np
+import torch
+from art.attacks.evasion import ProjectedGradientDescent
+from art.estimators.classification import PyTorchClassifier
+from timing import compare, seconds
+
+from fortinids.attacks.evasion import Target, attempt
+from fortinids.attacks.evasion.pgd import PGD
+from fortinids.detectors import DETECTORS
+from fortinids.flows import read_flows
+from fortinids.pipeline import prepare, split
+from fortinids.studies.spec import load_spec
+from fortinids.workshop import Memo, Workshop
+
+
+def in_torch(network):
+    """The same layers, with the one log odds spread over the two logits that ART expects."""
+    layers = []
+    for dense in network.layers.layers:
+        weight, bias = np.array(dense.weight).T, np.array(dense.bias)
+        if len(bias) == 1:
+            weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+        linear = torch.nn.Linear(*weight.shape[::-1])
+        linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        layers += [linear, torch.nn.ReLU()]
+    return torch.nn.Sequential(*layers[:-1])
+
+
+protocol, workshop = load_spec("fortinids")[0].protocol, Workshop(0, Memo())
+parts = split(read_flows(sys.argv[1:]), protocol, 0)
+prepared = prepare(parts.training, parts.trusted, protocol, workshop)
+mlp = workshop.fit(DETECTORS.choose({"name": "mlp", "scaling": "standard"}), prepared.rows)
+x, y = prepared.encoder.transform(parts.test.features), parts.test.is_attack
+
+target = Target(mlp, 0.5, prepared.space, prepared.rows, workshop)
+pgd, rng = PGD(eps=0.1, steps=10, step=0.01, restarts=0), np.random.default_rng(0)
+ours, result = seconds(lambda: attempt(pgd, target, x, y, rng), repeats=21)
+
+scaled = np.array(mlp.scorer_.scaler(x))
+peer = PyTorchClassifier(in_torch(mlp.scorer_.network), torch.nn.CrossEntropyLoss(), x.shape[1:], 2)
+runs = {}
+for batch in (512, 1024, 2048, 4096, len(x)):
+    attack = ProjectedGradientDescent(
+        peer, eps=0.1, eps_step=0.01, max_iter=10, batch_size=batch, verbose=False
+    )
+    runs[batch] = seconds(lambda attack=attack: attack.generate(scaled, np.eye(2)[y.astype(int)]))
+batch = min(runs, key=lambda size: runs[size][0])
+
+compare(f"PGD on {len(x):,} rows, refereed", ours, f"ART at batch {batch}", runs[batch][0])
+print(f"Accuracy under attack: {np.mean((result.scores > 0.5) == y):.4f}", end="; ")
+print(f"ART: {np.mean(peer.predict(runs[batch][1]).argmax(axis=1) == y):.4f}")

@@ -1,0 +1,104 @@
+"""What holds for every defence in the registry, and that each does its job."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import blobs
+
+from fortinids import InputError
+from fortinids.defences import DEFENCES, Defender, Sanitiser
+from fortinids.detectors import DETECTORS
+from fortinids.rows import MADE_UP, Rows
+from fortinids.studies.grid import expand
+from fortinids.studies.spec import load_spec
+from fortinids.studies.trial import run_trial
+from fortinids.workshop import Memo, Workshop
+
+SANITISERS = [name for name in DEFENCES if issubclass(DEFENCES.find(name), Sanitiser)]
+SMALL_TREES = DETECTORS.choose({"name": "lightgbm", "trees": 5})
+
+
+def defend(name, rows, prepared, **options):
+    defender = Defender(SMALL_TREES, lambda: prepared.space, Workshop(0, Memo()))
+    return DEFENCES.find(name)(**options).defend(defender.plan(rows), defender)
+
+
+def records(flows, **experiment):
+    """For each of the experiment's trials, its records."""
+    spec, _ = load_spec({"seeds": 1, "experiment": [experiment | {"controls": False}]})
+    memo = Memo()
+    return [run_trial(entry.trial, flows, memo).records for entry in expand(spec, 0, flows)]
+
+
+@pytest.fixture(scope="module")
+def few_rows(prepared):
+    rows = prepared.rows
+    return rows[rows.trusted | (rows.origin % 40 == 0)]
+
+
+@pytest.mark.parametrize("name", DEFENCES)
+def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, prepared):
+    before = few_rows.x.copy()
+    first, second = (defend(name, few_rows, prepared) for _ in range(2))
+    assert first.rows.digest == second.rows.digest
+    assert first.rows[first.rows.trusted].digest == few_rows[few_rows.trusted].digest
+    assert np.array_equal(few_rows.x, before)
+    assert np.array_equal(first.detector().suspicion(before), second.detector().suspicion(before))
+
+
+@pytest.mark.parametrize("name", SANITISERS)
+def test_a_sanitiser_copes_with_one_row_of_a_class(name, few_rows, prepared):
+    lone = few_rows.trusted | ~few_rows.y
+    lone[np.flatnonzero(~lone)[0]] = True
+    assert len(defend(name, few_rows[lone], prepared).rows) > few_rows.trusted.sum()
+
+
+def test_roni_says_what_it_needs(few_rows, prepared):
+    with pytest.raises(InputError, match="trusted rows of each class"):
+        defend("roni", replace(few_rows, trusted=few_rows.trusted & few_rows.y), prepared)
+
+
+def test_roni_drops_the_flips_between_parted_classes(prepared):
+    x, y = blobs(3000)
+    number = np.arange(len(y))
+    flipped = (number >= 500) & (number % 5 == 0)
+    kept = defend("roni", Rows.of(x, y ^ flipped, number < 500), prepared).rows
+    assert not flipped[kept.origin].any()
+    assert len(kept) > 0.99 * (~flipped).sum()
+
+
+def test_roni_undoes_a_hidden_family(flows):
+    (plain,), (defended,) = records(flows, poisons=["flip-family"], defences=["none", "roni"])
+    assert defended["recall"] > plain["recall"] + 0.1
+    assert defended["poison_caught"] > 0.9
+    assert defended["good_rows_kept"] > 0.85
+
+
+def test_row_by_row_roni_refuses_large_data(prepared):
+    with pytest.raises(InputError, match="at most 2,000"):
+        defend("roni-per-row", prepared.rows + prepared.rows, prepared)
+
+
+def test_adversarial_training_adds_copies_and_keeps_the_originals(few_rows, prepared):
+    rows = defend("adversarial-training", few_rows, prepared, rounds=2).rows
+    assert rows[rows.origin != MADE_UP].digest == few_rows.digest
+    assert rows.y[rows.origin == MADE_UP].all()
+    assert len(rows) > len(few_rows)
+
+
+@pytest.mark.parametrize(("detector", "evasion"), [("lightgbm", "search"), ("mlp", "pgd")])
+def test_adversarial_training_holds_against_a_fresh_attack(flows, detector, evasion):
+    (plain, _), (hardened, _) = records(
+        flows, detectors=[detector], evasions=[evasion], defences=["none", "adversarial-training"]
+    )
+    assert hardened["robust_recall"] > max(plain["robust_recall"] + 0.15, 0.75)
+    assert hardened["fpr"] < plain["fpr"] + 0.03
+
+
+def test_roni_can_filter_the_adversarial_copies(flows):
+    training = {"name": "adversarial-training", "attacks": ["pgd"], "rounds": 1}
+    (alone,), (filtered,) = records(
+        flows, detectors=[{"name": "mlp", "epochs": 10}], defences=[training, [training, "roni"]]
+    )
+    assert 0 < filtered["added_rows"] < alone["added_rows"]

@@ -1,0 +1,53 @@
+import pytest
+from scipy import stats
+
+from fortinids.report.cases import Estimate
+from fortinids.report.details import _mistakes
+from fortinids.report.tables import Column, Table
+from fortinids.report.verdict import Finding, State
+from fortinids.text import percent, printable
+
+
+def test_the_interval_is_students():
+    values = [0.9, 0.95, 0.97]
+    low, high = stats.t.interval(0.95, 2, scale=stats.sem(values))
+    assert Estimate.of([*values, None]).margin == pytest.approx((high - low) / 2)
+    assert Estimate.of([0.9]) == Estimate(0.9, None)
+    assert Estimate.of([None]) is None
+
+
+@pytest.mark.parametrize(
+    ("rate", "words"),
+    [(1, "100%"), (0.99999, "over 99.99%"), (0.9984, "99.84%"), (0.5, "50.0%"), (0, "0%")],
+)
+def test_a_rate_never_rounds_to_perfection(rate, words):
+    assert percent(rate) == words
+
+
+@pytest.mark.parametrize(
+    ("attacked", "defended", "status", "words"),
+    [
+        (0.985, 0.9, "harmless", "No defence was needed"),
+        (0.5, 0.98, "fixed", "RONI undid the damage"),
+        (0.5, 0.8, "eased", "undid part"),
+        (0.5, 0.4, "open", "was not enough"),
+    ],
+)
+def test_the_verdict_claims_only_what_a_defence_did(attacked, defended, status, words):
+    states = State("", 0.99, 0), State("", attacked, 0), State("RONI", defended, 0)
+    finding = Finding("poisoning", "Flips", "Random forest", *states)
+    assert finding.status == status
+    assert words in finding.remedy
+
+
+def test_text_stays_text_in_csv_latex_and_the_terminal():
+    rows = [("=1+1", Estimate(0.5, 0.01)), (r"[a_b%] \input", None)]
+    table = Table("T", [Column("Label", "text"), Column("@F1")], rows)
+    assert table.to_csv().splitlines()[:2] == ["Label,'@F1,'@F1 margin", "'=1+1,0.500000,0.010000"]
+    assert r"=1+1 & 50.00 $\pm$ 1.00 \\" in table.to_latex()
+    assert r"{[}a\_b\%{]} \textbackslash{}input & -- \\" in table.to_latex()
+    assert printable("a\x1b[2Jb\u202e") == r"a\x1b[2Jb\u202e"
+
+
+def test_stored_mistakes_unpack_to_one_flag_per_test_row():
+    assert _mistakes({"mistakes": "oA==", "test_rows": 3}).tolist() == [True, False, True]

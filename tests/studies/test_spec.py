@@ -1,0 +1,57 @@
+import pytest
+
+from fortinids import InputError
+from fortinids.studies.grid import expand
+from fortinids.studies.spec import load_spec, preset_names
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_each_preset_expands(name, flows):
+    spec, _ = load_spec(name)
+    assert {entry.trial.seed for entry in expand(spec, 7, flows)} == set(range(7, 7 + spec.seeds))
+
+
+def test_a_defence_gets_its_controls(flows):
+    spec, _ = load_spec({"seeds": 1, "experiment": [{"poisons": ["flip"], "defences": ["roni"]}]})
+    trials = [entry.trial for entry in expand(spec, 0, flows)]
+    assert [(bool(t.poison), bool(t.recipe.defences), t.control) for t in trials] == [
+        (False, False, None),
+        (False, True, None),
+        (True, False, None),
+        (True, True, None),
+        (True, True, "random-drop"),
+        (True, False, "trusted-only"),
+        (True, False, "oracle"),
+    ]
+
+
+def test_each_sweeps_an_option():
+    poison = {"name": "flip", "share": {"each": [0.1, 0.2]}}
+    spec, _ = load_spec({"experiment": [{"poisons": [poison]}]})
+    assert list(map(str, spec.experiment[0].poisons)) == ["flip(share=0.1)", "flip(share=0.2)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 3\n[[experiment]]", "no key 'seed'. Did you mean 'seeds'"),
+        ("[[experiment]]\ndefenses = []", "Did you mean 'defences'"),
+        ("[[experiment]]\ndetectors = ['lightgmb']", "Did you mean 'lightgbm'"),
+        ("[[experiment]]\npoisons = [{name='flip', shares=1}]", "no option 'shares'"),
+        ("[[experiment]]\npoisons = [{name='flip', share=2}]", "share: .*less than or equal to 1"),
+        ("[[experiment]]\nevasions = ['pgd']", "'transfer' or 'search'"),
+        ("[protocol]\ntest_share = 0.99\n[[experiment]]", "protocol.test_share"),
+        ("title = 'x'", "experiment"),
+        ("[[experiment", "cannot be read as TOML"),
+    ],
+)
+def test_a_bad_spec_is_named_with_the_cause(text, message, tmp_path):
+    (tmp_path / "spec.toml").write_text(text)
+    with pytest.raises(InputError, match=rf"spec\.toml.*{message}"):
+        load_spec(tmp_path / "spec.toml")
+
+
+def test_an_unknown_frozen_column_is_refused(flows):
+    spec, _ = load_spec({"protocol": {"frozen": ["Flow Duraton"]}, "experiment": [{}]})
+    with pytest.raises(InputError, match="Did you mean 'Flow Duration'"):
+        expand(spec, 0, flows)
