@@ -10,7 +10,7 @@ import polars as pl
 
 from fortinids.detectors import DETECTORS
 
-QUICK_OPTIONS = {"trees": 15, "epochs": 6}
+QUICK_OPTIONS = {"trees": 15, "epochs": 40}
 
 
 def quick(name):

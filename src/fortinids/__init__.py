@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from fortinids.errors import FortiNIDSError, InputError, TrainingError
 
 if TYPE_CHECKING:
+    from fortinids.flows.datasets import download
     from fortinids.model import Model
     from fortinids.simulation import simulate
     from fortinids.verbs.audit import Audit, audit, demo
     from fortinids.verbs.evaluate import evaluate
-    from fortinids.verbs.score import score
+    from fortinids.verbs.inspect import inspect
+    from fortinids.verbs.score import follow, score
     from fortinids.verbs.study import Study, study
     from fortinids.verbs.train import load, train
 
@@ -25,7 +27,10 @@ __all__ = [
     "TrainingError",
     "audit",
     "demo",
+    "download",
     "evaluate",
+    "follow",
+    "inspect",
     "load",
     "score",
     "simulate",
@@ -41,6 +46,9 @@ _HOMES = {
     "audit": "verbs.audit",
     "demo": "verbs.audit",
     "evaluate": "verbs.evaluate",
+    "download": "flows.datasets",
+    "follow": "verbs.score",
+    "inspect": "verbs.inspect",
     "load": "verbs.train",
     "score": "verbs.score",
     "simulate": "simulation",

@@ -15,6 +15,10 @@ Indices = NDArray[np.intp]
 Arrays = dict[str, NDArray[Any]]
 
 
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
 def generator(seed: int, purpose: object) -> np.random.Generator:
     """Random numbers that depend on the seed and the purpose, and not on what ran before."""
     digest = hashlib.sha256(repr(purpose).encode()).digest()

@@ -16,6 +16,10 @@ class InputError(FortiNIDSError, ValueError):
     """A file, option or spec that cannot be used. The message gives the cause and the remedy."""
 
 
+class TooFewRows(InputError):
+    """Too few rows for a step. A study records this for the one trial, and goes on."""
+
+
 class TrainingError(FortiNIDSError):
     """A fit that produced no usable model."""
 

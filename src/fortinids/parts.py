@@ -2,8 +2,14 @@
 
 import dataclasses
 import functools
+import hashlib
 import pkgutil
+import sys
 from collections.abc import Collection, Iterator, Mapping
+from importlib.machinery import SourceFileLoader
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
@@ -41,7 +47,8 @@ class Choice(Settings):
 
     def __str__(self) -> str:
         options = ", ".join(f"{key}={value}" for key, value in self.options)
-        return f"{self.name}({options})" if options else self.name
+        name = self.name.rpartition(":")[2]
+        return f"{name}({options})" if options else name
 
 
 class Registry(Collection[str], Generic[PartT]):
@@ -53,7 +60,13 @@ class Registry(Collection[str], Generic[PartT]):
 
     def __init__(self, kind: str, paths: Mapping[str, str]) -> None:
         self.kind = kind
-        self._paths = paths
+        self._own = paths
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, str]:
+        """Ours, and those that other packages declare as entry points."""
+        declared = entry_points(group=f"fortinids.{self.kind}s")
+        return {**self._own, **{e.name: e.value for e in declared if e.name not in self._own}}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._paths)
@@ -65,14 +78,18 @@ class Registry(Collection[str], Generic[PartT]):
         return name in self._paths
 
     def find(self, name: str) -> type[PartT]:
+        """By its name, or as "module:Class" or "file.py:Class"."""
+        return resolve(name) if ":" in name else self.installed(name)
+
+    def installed(self, name: str) -> type[PartT]:
+        """By its name alone, so that a file can choose a part and never name code to run."""
         if name not in self._paths:
             raise InputError(f"there is no {self.kind} {name!r}. {choices(name, self)}")
-        part: type[PartT] = pkgutil.resolve_name(self._paths[name])
-        return part
+        return resolve(self._paths[name])
 
     def name_of(self, part: type) -> str:
         path = f"{part.__module__}:{part.__qualname__}"
-        return next(name for name, known in self._paths.items() if known == path)
+        return next((name for name, known in self._paths.items() if known == path), path)
 
     def choose(self, given: str | Mapping[str, Any] | Choice) -> Choice:
         """Check a name, or a table of `name` and options, as a spec or a command gives it."""
@@ -93,14 +110,51 @@ class Registry(Collection[str], Generic[PartT]):
         return validated(self.find(choice.name), dict(choice.options), choice.name)
 
 
+def resolve(path: str) -> type[Any]:
+    source, _, name = path.rpartition(":")
+    try:
+        found = (
+            getattr(_run(Path(source).resolve()), name)
+            if source.endswith(".py")
+            else pkgutil.resolve_name(path)
+        )
+    except (ImportError, AttributeError, OSError, SyntaxError, ValueError) as error:
+        raise InputError(
+            f"Cannot load {path} ({error}). Write module:Class or file.py:Class."
+        ) from None
+    if not isinstance(found, type):
+        raise InputError(f"{path} is not a class. Write module:Class or file.py:Class.")
+    return found
+
+
+@functools.cache
+def _run(file: Path) -> ModuleType:
+    name = f"_fortinids_user_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    loader = SourceFileLoader(name, str(file))
+    sys.modules[name] = module = ModuleType(name)
+    module.__file__ = str(file)
+    loader.exec_module(module)
+    return module
+
+
+def source_digest(part: type) -> str:
+    """Changes when the file that defines a class does."""
+    file = getattr(sys.modules.get(part.__module__), "__file__", None)
+    return (
+        hashlib.sha256(Path(file).read_bytes()).hexdigest() if file and Path(file).is_file() else ""
+    )
+
+
 def validated(part: type[PartT], options: Mapping[str, Any], name: str) -> PartT:
     """Build a part, with each option checked against the type of its field."""
-    known = [field.name for field in dataclasses.fields(part)]  # type: ignore[arg-type]
+    if not dataclasses.is_dataclass(part):
+        raise InputError(f"{name} is not a part. Derive it from one of our base classes.")
+    known = [field.name for field in dataclasses.fields(part)]
     for key in options:
         if key not in known:
             raise InputError(f"{name} has no option {key!r}. {choices(key, known)}")
     try:
-        built: PartT = _adapter(part).validate_python(options)  # type: ignore[arg-type]
+        built: PartT = _adapter(part).validate_python(options)
     except ValidationError as error:
         raise InputError(f"{name}: {explain(error)}") from None
     return built

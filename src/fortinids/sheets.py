@@ -1,55 +1,113 @@
 """Writing tables, block by block, in the format that the file's name asks for."""
 
+import io
+import itertools
+import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import polars as pl
-import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from fortinids.errors import InputError
+from fortinids.errors import FortiNIDSError, InputError
 from fortinids.outputs import PathLike, replacing
+
+Format = Literal["csv", "parquet", "jsonl"]
+STANDARD_OUTPUT = "-"
 
 _FORMULA = r"^\s*[=+\-@]"
 _NUMBER_OR_DASH = r"^\s*[-+]?\d*\.?\d*([eE][-+]?\d+)?$"
-_SUFFIXES = (".csv", ".parquet", ".jsonl", ".ndjson")
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
 
 
-def check_format(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in _SUFFIXES:
+def format_of(path: PathLike, given: Format | None = None) -> Format:
+    found = given or ("csv" if path == STANDARD_OUTPUT else _FORMATS.get(Path(path).suffix.lower()))
+    if found not in _FORMATS.values() or found is None:
         raise InputError(
             f"{path}: cannot tell which format to write. End the name in .csv, .parquet or .jsonl."
         )
+    return found
 
 
-def write_blocks(path: PathLike, blocks: Iterator[pl.DataFrame]) -> None:
-    """Write at least one block, holding no more than a few in memory."""
-    suffix = Path(path).suffix.lower()
+def write_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Format) -> None:
+    """Replace a file with at least one block, holding no more than a few in memory."""
     first = next(blocks)
     with replacing(path) as file:
-        if suffix == ".parquet":
+        if written == "parquet":
             _write_parquet(file, first, blocks)
-        elif suffix == ".csv":
-            spreadsheet_safe(first).write_csv(file)
-            for block in blocks:
-                spreadsheet_safe(block).write_csv(file, include_header=False)
-        else:
-            first.write_ndjson(file)
-            for block in blocks:
-                block.write_ndjson(file)
+            return
+        for block in itertools.chain([first], blocks):
+            file.write(_as_lines(block, written, header=block is first))
+
+
+def append_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Format) -> None:
+    """Add each block as it comes, to a file or to standard output."""
+    if written == "parquet":
+        raise InputError("Parquet cannot be written as it comes. Write .csv or .jsonl.")
+    with ExitStack() as opened:
+        file: BinaryIO | None = None
+        for block in blocks:
+            is_new = file is None and (
+                path == STANDARD_OUTPUT or _is_new(Path(path), block, written)
+            )
+            try:
+                if file is None:
+                    file = (
+                        sys.stdout.buffer
+                        if path == STANDARD_OUTPUT
+                        else opened.enter_context(Path(path).open("ab"))
+                    )
+                file.write(_as_lines(block, written, header=is_new))
+                file.flush()
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                raise FortiNIDSError(f"Could not write {path}: {error.strerror}.") from error
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before any text, in a cell or a name, that would run as a formula."""
+    """Keep text, in a cell or a name, from running as a formula or steering a terminal."""
 
-    def defused(text: pl.Expr) -> pl.Expr:
-        runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER_OR_DASH)
-        return pl.when(runs).then("'" + text).otherwise(text).name.keep()
+    def defused(text: pl.Series) -> pl.Series:
+        if not text.str.contains(f"{_FORMULA}|{_CONTROL}").any():
+            return text
+        shown = text.str.replace_all(_CONTROL, "\ufffd")
+        runs = shown.str.contains(_FORMULA) & ~shown.str.contains(_NUMBER_OR_DASH)
+        return shown.zip_with(~runs.fill_null(False), "'" + shown)
 
-    names = pl.DataFrame({"name": frame.columns}).select(defused(pl.col("name")))["name"]
-    safe = frame.with_columns(defused(cs.string().as_expr()))
-    return safe.rename(dict(zip(frame.columns, names, strict=True)))
+    names = defused(pl.Series(frame.columns))
+    columns = (defused(column) if column.dtype == pl.String else column for column in frame)
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def _as_lines(block: pl.DataFrame, written: Format, *, header: bool) -> bytes:
+    lines = io.BytesIO()
+    if written == "csv":
+        spreadsheet_safe(block).write_csv(lines, include_header=header)
+    else:
+        block.write_ndjson(lines)
+    return lines.getvalue()
+
+
+def _is_new(path: Path, block: pl.DataFrame, written: Format) -> bool:
+    """Whether there is nothing to add to. What there is must have the same columns."""
+    if not path.exists() or not path.stat().st_size:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return True
+    start = _as_lines(block.clear(), written, header=True) or b"{"
+    with path.open("rb") as file:
+        if file.read(len(start)) != start:
+            raise InputError(f"{path} holds something other than these scores. Choose another.")
+    return False
 
 
 def _write_parquet(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> None:

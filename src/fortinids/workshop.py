@@ -64,6 +64,6 @@ class Workshop:
     def fit(self, detector: Choice, rows: Rows) -> Detector:
         def fit() -> Detector:
             seeded = {"random_state": self.seed} | dict(detector.options)
-            return DETECTORS.build(detector).set_params(**seeded).fit(rows.x, rows.y)
+            return DETECTORS.build(detector).set_params(**seeded).learn(rows.x, rows.y)
 
         return self.memo.get(("fit", detector, self.seed, rows.digest), fit)

@@ -6,6 +6,8 @@ from fortinids.attacks.poisoning import POISONS, Opening, poison
 from fortinids.detectors import DETECTORS
 from fortinids.workshop import Memo, Workshop
 
+TAMPERINGS = [name for name in POISONS if POISONS.find(name).needs_labels]
+
 
 @pytest.fixture
 def apply(prepared, parts, flows):
@@ -19,7 +21,7 @@ def apply(prepared, parts, flows):
     return apply
 
 
-@pytest.mark.parametrize("name", POISONS)
+@pytest.mark.parametrize("name", TAMPERINGS)
 def test_a_poison_spares_trusted_rows_and_its_input(name, apply, prepared):
     clean = prepared.rows
     x, y = clean.x.copy(), clean.y.copy()
@@ -31,7 +33,7 @@ def test_a_poison_spares_trusted_rows_and_its_input(name, apply, prepared):
     assert result.rows[result.rows.trusted].digest == clean[clean.trusted].digest
 
 
-@pytest.mark.parametrize("name", POISONS)
+@pytest.mark.parametrize("name", TAMPERINGS)
 def test_a_poison_follows_its_seed_and_its_share(name, apply):
     first, again, other = (apply(name, seed, share=0.1).rows.digest for seed in (0, 0, 1))
     assert first == again != other

@@ -52,7 +52,7 @@ def contents(folder):
         ("train flows.csv -o old.csv --set trees=many", "integer"),
         ("train flows.csv -o old.csv --set trees", "KEY=VALUE"),
         ("train flows.csv -o old.csv --false-alarms 5", "less than 1"),
-        ("train flows.csv -o old.csv --false-alarms 0.00001", "Raise the budget"),
+        ("train flows.csv -o old.csv --false-alarms 0.00001", "raise --false-alarms"),
         ("train flows.csv -o old.csv --seed -1", "seed"),
         ("train flows.csv -o old.csv --colour", "Unknown option"),
         ("train flows.csv -o flows.csv", "also an input"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import blobs, quick
 
@@ -25,7 +25,8 @@ def build(name, **options):
 
 
 def fit(detector, x=X, y=Y):
-    return detector.fit(x, y)
+    labelled = (detector[-1] if isinstance(detector, Pipeline) else detector).needs_labels
+    return detector.fit(x, y) if labelled else detector.fit(x[~y])
 
 
 @functools.cache
@@ -56,9 +57,10 @@ def test_one_seed_gives_one_result_and_leaves_global_state_alone(name):
 
 def test_awkward_rows_train(name):
     x, y = blobs(rows=2 * 256 + 1)
+    y &= build(name).needs_labels
     x[:, 1], x[:, 2], x[::7] = 3, x[:, 3], 0
     x[5, 0], x[8, 4] = -1, 3e38
-    scores = fit(build(name), x, y).suspicion(np.vstack([x, np.full((1, 6), -3e38)]))
+    scores = build(name).learn(x, y).suspicion(np.vstack([x, np.full((1, 6), -3e38)]))
     assert scores.shape == (len(x) + 1,)
     assert np.isfinite(scores).all()
 

@@ -24,7 +24,7 @@ def read(tmp_path, content, **options):
 def test_every_spelling_of_no_number_is_counted_and_imputed(spelling, tmp_path):
     rows = [f"{n},2,{n * 10},20,20,{'BENIGN' if n % 2 else 'Syn'}" for n in range(1, 40)]
     flows = read(tmp_path, CIC + "\n".join([*rows, f"0,-1,{spelling},20,20,Syn"]))
-    assert (len(flows), flows.account.missing_values) == (40, 1)
+    assert (len(flows), flows.features["Flow Bytes/s"].is_nan().sum()) == (40, 1)
     encoder = fortinids.train(tmp_path / "flows.csv", defences="none").encoder
     last = dict(zip(encoder.sources, encoder.transform(flows.features)[-1], strict=True))
     assert last == {"Flow Duration": 0, "Flow IAT Mean": -1, "Flow Bytes/s": 200}

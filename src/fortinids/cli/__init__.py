@@ -15,10 +15,12 @@ DONE, GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 _COMMANDS = {
     "audit": "Find how detectors fail on your flows, and get a model to ship.",
     "demo": "Run the audit on simulated traffic.",
+    "inspect": "Show what a file holds, and what would mislead a detector.",
     "train": "Train one model.",
     "score": "Give each flow a score and an alert.",
     "evaluate": "Measure a model on labelled flows.",
     "study": "Run a grid of trials from a TOML file or a preset.",
+    "datasets": "List or download the papers' public datasets.",
 }
 
 app = App(

@@ -1,10 +1,20 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import fortinids
 from fortinids.cli import DONE, GATE_FAILED, verdict
-from fortinids.cli.options import USUAL_READING, Files, Folder, Json, Reading, Seed, Seeds, Workers
+from fortinids.cli.options import (
+    USUAL_READING,
+    Files,
+    Folder,
+    Json,
+    Reading,
+    Seed,
+    Seeds,
+    Unlabelled,
+    Workers,
+)
 from fortinids.cli.terminal import trial_progress
 
 Require = Annotated[
@@ -14,6 +24,17 @@ Require = Annotated[
         "the exit status is 1. Repeat for several."
     ),
 ]
+Attacks = Annotated[
+    list[str] | None,
+    Parameter(
+        consume_multiple=True,
+        help="Known attack flows. Without them, an audit of unlabelled flows uses simulated ones.",
+    ),
+]
+Split = Annotated[
+    Literal["random", "time", "host"],
+    Parameter(help="Test on random flows, on the latest ones, or on those of other hosts."),
+]
 
 
 def audit(
@@ -22,6 +43,9 @@ def audit(
     *,
     output: Folder,
     require: Require = None,
+    unlabelled: Unlabelled = False,
+    attacks: Attacks = None,
+    split: Split = "random",
     seeds: Seeds = None,
     workers: Workers = None,
     seed: Seed = 0,
@@ -33,6 +57,9 @@ def audit(
             files,
             output,
             require=require or (),
+            unlabelled=unlabelled,
+            attacks=attacks,
+            split=split,
             seeds=seeds,
             workers=workers,
             seed=seed,

@@ -1,13 +1,27 @@
 import fortinids
-from fortinids.cli.options import USUAL_LABELS, Files, Json, Labels, ModelFile
+from fortinids.cli.options import (
+    USUAL_LABELS,
+    Columns,
+    Files,
+    Json,
+    Labels,
+    ModelFile,
+    column_names,
+)
 from fortinids.cli.terminal import say, say_json, say_table
 from fortinids.text import percent
 
 
 def evaluate(
-    model: ModelFile, files: Files, /, *, as_json: Json = False, labels: Labels = USUAL_LABELS
+    model: ModelFile,
+    files: Files,
+    /,
+    *,
+    columns: Columns = None,
+    as_json: Json = False,
+    labels: Labels = USUAL_LABELS,
 ) -> None:
-    result = fortinids.evaluate(model, files, **vars(labels))
+    result = fortinids.evaluate(model, files, columns=column_names(columns), **vars(labels))
     if as_json:
         say_json(result)
         return

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,16 @@ from cyclopts import Group, Parameter
 _READING = Group("Reading flows", sort_key=1)
 
 Files = Annotated[list[str], Parameter(help="Flow files, folders or globs, all of one format.")]
-ModelFile = Annotated[Path, Parameter(help="A model file, from `train` or `audit`.")]
+ModelFile = Annotated[
+    Path, Parameter(help="A model file, from `train` or `audit`, or an .onnx file.")
+]
+Columns = Annotated[
+    str | None,
+    Parameter(help="The inputs of an ONNX model: names between commas, or a file of names."),
+]
+Unlabelled = Annotated[
+    bool, Parameter(help="Take all flows for normal traffic, whatever their labels.")
+]
 Folder = Annotated[Path, Parameter(alias="-o", help="The folder for the report and results.")]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
@@ -31,6 +41,16 @@ class Labels:
 class Reading(Labels):
     ignore: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
     """A column that must not become a feature. Repeat for several."""
+    keep: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    """A column that is left out by default, and should be a feature. Repeat for several."""
+    max_rows: int | None = None
+    """Past this many rows, a sample is used."""
 
 
 USUAL_LABELS, USUAL_READING = Labels(), Reading()
+
+
+def column_names(given: str | None) -> list[str]:
+    is_file = given and "," not in given and Path(given).is_file()
+    text = Path(str(given)).read_text("utf-8-sig", errors="replace") if is_file else given or ""
+    return [name.strip() for name in re.split("[,\n]", text) if name.strip()]

@@ -4,17 +4,25 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.cli import verdict
-from fortinids.cli.options import USUAL_READING, Files, Folder, Json, Reading, Seed, Seeds, Workers
+from fortinids.cli.options import USUAL_READING, Folder, Json, Reading, Seed, Seeds, Workers
 from fortinids.cli.terminal import trial_progress
 from fortinids.studies.spec import preset_names
+
+Data = Annotated[
+    list[str] | None,
+    Parameter(
+        consume_multiple=True,
+        help="Flow files, folders or globs. Default: download the dataset that the spec names.",
+    ),
+]
 
 
 def study(
     spec: Annotated[str, Parameter(help=f"A TOML file, or a preset: {', '.join(preset_names())}.")],
     /,
     *,
-    data: Annotated[Files, Parameter(consume_multiple=True)],
     output: Folder,
+    data: Data = None,
     seeds: Seeds = None,
     workers: Workers = None,
     seed: Seed = 0,

@@ -31,8 +31,8 @@ def say_json(result: Any) -> None:
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
     """The first `texts` columns hold text, and the others numbers."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for place, heading in enumerate(headings):
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, show_header=bool(headings))
+    for place, heading in enumerate(headings or [""] * texts):
         table.add_column(
             Text(heading), justify="left" if place < texts else "right", overflow="fold"
         )

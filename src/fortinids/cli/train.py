@@ -4,14 +4,18 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import fortinids
-from fortinids.cli.options import USUAL_READING, Files, Json, Reading, Seed
+from fortinids.cli.options import USUAL_READING, Files, Json, Reading, Seed, Unlabelled
 from fortinids.cli.terminal import say, say_json
 from fortinids.defences import DEFENCES
-from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.text import counted
 
 Detector = Annotated[
-    str | None, Parameter(help=f"One of {', '.join(DETECTORS)}. Default: {DEFAULT_CLASSIFIER}.")
+    str | None,
+    Parameter(
+        help=f"One of {', '.join(DETECTORS)}. Default: {DEFAULT_CLASSIFIER} with labels, and "
+        f"{DEFAULT_ANOMALY_DETECTOR} without."
+    ),
 ]
 Defences = Annotated[
     list[str] | None,
@@ -41,6 +45,7 @@ def train(
     output: Annotated[Path, Parameter(alias="-o", help="The model file to write.")],
     detector: Detector = None,
     defence: Defences = None,
+    unlabelled: Unlabelled = False,
     trusted: Trusted = None,
     false_alarms: FalseAlarms = None,
     settings: Settings = None,
@@ -53,6 +58,7 @@ def train(
         output,
         detector=detector,
         defences=defence,
+        unlabelled=unlabelled,
         trusted=trusted,
         false_alarms=false_alarms,
         options=dict(map(_option, settings or ())),
@@ -65,12 +71,16 @@ def train(
         return
     columns = counted(len(model.schema.numbers) + len(model.schema.categories), "column")
     say(f"Trained {facts['detector']} on {counted(facts['rows'], 'flow')} and {columns}.")
+    if not model.detector.needs_labels:
+        say("It takes those flows for normal traffic, and alerts on what is unlike them.")
     if facts["defences"]:
         say(
             f"Defences: {', then '.join(facts['defences'])}. They dropped "
             f"{counted(facts['dropped_rows'], 'row')} and added {facts['added_rows']:,}."
         )
-    say(f"A score above {model.threshold:.4g} raises an alert.")
+    budget = facts["false_alarms"]
+    expected = f", as about {100 * budget:g}% of benign flows will" if budget else ""
+    say(f"A score above {model.threshold:.4g} raises an alert{expected}.")
     say(f"Model: {output}", wrap=False)
 
 

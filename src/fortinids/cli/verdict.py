@@ -11,6 +11,8 @@ def show(outcome: Study, as_json: bool) -> None:
         return
     verdict = outcome.summary["verdict"]
     say(verdict["headline"], "bold")
+    if outcome.summary["simulated"] or outcome.summary["attacks"] == "simulated":
+        say(f"The {'traffic is' if outcome.summary['simulated'] else 'attacks are'} simulated.")
     for finding in verdict["findings"]:
         say(f"\n{finding['threat']}", "bold")
         say(f"{finding['damage']} {finding['remedy']}")

@@ -38,6 +38,7 @@ class AdversarialTraining(Defence):
         return "Adversarial training" + (f" ({', '.join(details)})" if details else "")
 
     def check(self, detector: type[Detector]) -> None:
+        super().check(detector)
         for evasion in self._evasions():
             check_applies(evasion, detector)
 

@@ -52,12 +52,17 @@ class Defender:
 
 @dataclass(frozen=True, kw_only=True)
 class Defence(ABC):
+    needs_labels: ClassVar[bool] = True
+
     @property
     @abstractmethod
     def title(self) -> str: ...
 
-    def check(self, detector: type[Detector]) -> None:  # noqa: B027
+    def check(self, detector: type[Detector]) -> None:
         """Refuse, before any work, a detector that this defence cannot serve."""
+        if detector.needs_labels != self.needs_labels:
+            served = "classifiers" if self.needs_labels else "anomaly detectors"
+            raise InputError(f"{self.title} defends {served}, and {detector.kind} is not one.")
 
     @abstractmethod
     def defend(self, plan: Plan, defender: Defender) -> Plan: ...

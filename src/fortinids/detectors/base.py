@@ -21,6 +21,7 @@ class Detector(ABC):
     """Fields are options. What `fit` learns is held in attributes that end in an underscore."""
 
     kind: ClassVar[str]
+    needs_labels: ClassVar[bool]
     differentiable: ClassVar[bool] = False
 
     random_state: Seed = 0
@@ -54,8 +55,14 @@ class Detector(ABC):
         self.n_features_in_: int = columns
         return self
 
+    def learn(self, x: Matrix, y: Mask) -> Self:
+        """Fit on checked arrays. Without labels, `y` marks the rows known not to be normal."""
+        self._fit(x, y)
+        self.n_features_in_ = x.shape[1]
+        return self
+
     @abstractmethod
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self: ...
+    def _fit(self, x: Matrix, y: Mask) -> None: ...
 
     @abstractmethod
     def arrays(self) -> Arrays:
@@ -88,6 +95,7 @@ class Detector(ABC):
 class Classifier(Detector):
     """A detector that learns from labels. Its suspicion is the probability of an attack."""
 
+    needs_labels = True
     classes_: ClassVar[NDArray[np.int64]] = np.array([0, 1])
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -96,11 +104,12 @@ class Classifier(Detector):
         x, labels = as_matrix(X), np.asarray(y)
         if labels.shape != (len(x),) or not np.isin(labels, self.classes_).all():
             raise InputError("y needs one label for each row of X: 0 for benign, 1 for attack.")
-        if labels.all() or not labels.any():
+        return self.learn(x, labels.astype(bool))
+
+    def learn(self, x: Matrix, y: Mask) -> Self:
+        if y.all() or not y.any():
             raise TrainingError("The training rows are all of one class; a classifier needs both.")
-        self._fit(x, labels.astype(bool))
-        self.n_features_in_ = x.shape[1]
-        return self
+        return super().learn(x, y)
 
     def predict_proba(self, X: ArrayLike) -> Scores:
         attack = self.suspicion(X)
@@ -121,9 +130,6 @@ class Classifier(Detector):
         Only a `differentiable` classifier can do this.
         """
         raise NotImplementedError
-
-    @abstractmethod
-    def _fit(self, x: Matrix, y: Mask) -> None: ...
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags

@@ -4,14 +4,35 @@ import math
 
 import numpy as np
 
-from fortinids.arrays import Scores
+from fortinids.arrays import Mask, Scores
+from fortinids.errors import InputError, TooFewRows
+from fortinids.evaluation.metrics import counts_by_threshold
 
 EVEN_ODDS = 0.5
+USUAL_BUDGET = 0.01
+
+_CALIBRATION_SHARE, _AMPLE_CALIBRATION_ROWS = 0.2, 20_000
 
 
 def rows_for_budget(false_alarms: float) -> int:
     """The fewest held-out benign rows that can vouch for this rate of false alarms."""
     return math.ceil(round(1 / false_alarms, 9)) - 1
+
+
+def check_budget(source: str, benign_rows: int, false_alarms: float) -> None:
+    if benign_rows < (least := 2 * rows_for_budget(false_alarms)):
+        raise TooFewRows(
+            f"{source} is too small: it has {benign_rows:,} normal rows, and a false-alarm budget "
+            f"of {false_alarms:g} needs at least {least:,}. Add flows, or raise --false-alarms."
+        )
+
+
+def calibration_rows(benign_rows: int, false_alarms: float, rng: np.random.Generator) -> Mask:
+    """Which benign rows to keep out of the fit, and to set the threshold on."""
+    check_budget("The training set", benign_rows, false_alarms)
+    needed = rows_for_budget(false_alarms)
+    count = min(round(_CALIBRATION_SHARE * benign_rows), max(_AMPLE_CALIBRATION_ROWS, 20 * needed))
+    return rng.permutation(benign_rows) < max(count, needed)
 
 
 def within_budget(benign_scores: Scores, false_alarms: float) -> float:
@@ -20,4 +41,15 @@ def within_budget(benign_scores: Scores, false_alarms: float) -> float:
     New benign rows of the same kind exceed it at a rate of at most `false_alarms`, on average.
     """
     rank = math.ceil(round((len(benign_scores) + 1) * (1 - false_alarms), 9))
+    if not 0 < rank <= len(benign_scores):
+        raise InputError(
+            f"{len(benign_scores):,} rows cannot vouch for a false-alarm rate of {false_alarms:g}. "
+            "Give more rows, or a higher rate below 1."
+        )
     return float(np.sort(benign_scores)[rank - 1])
+
+
+def best_f1(is_attack: Mask, scores: Scores) -> float:
+    """The threshold that a user with labelled attacks could tune. Most have none."""
+    values, caught, false = counts_by_threshold(is_attack, scores)
+    return float(np.nextafter(values[np.argmax(caught / (caught + false + caught[-1]))], -np.inf))

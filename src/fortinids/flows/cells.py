@@ -1,11 +1,16 @@
 """What a cell holds: a number, nothing, or text."""
 
+import math
+from collections.abc import Collection
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
 from fortinids.flows.dialects import Role
 
-_NOTHING = ["", "-", "?", "na", "n/a", "null", "none", "∞", "-∞", "#n/a", "#div/0!", "#num!"]
+_NOTHING = ["", "-", "?", "na", "n/a", "null", "none", "(empty)", "#n/a"]
+_NO_NUMBER = ["∞", "-∞", "#div/0!", "#num!"]
 _LARGEST = float(np.finfo(np.float32).max)
 _ADDRESS_OR_TIME = (
     r"^(\d{1,3}(\.\d{1,3}){3}|[0-9a-f]*(:[0-9a-f]*){2,7}"
@@ -14,53 +19,69 @@ _ADDRESS_OR_TIME = (
 _MOSTLY = 0.9
 
 
-def as_text(column: pl.Expr) -> pl.Expr:
+def as_identity(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars()
+
+
+def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
     """Trimmed text, with an empty cell as null and 6.0 as 6."""
-    text = column.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
-    return pl.when(text != "", text != "NaN").then(text)
+    distinct = column.unique()
+    text = distinct.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    text = text.set(text.is_in(["", "-", "(empty)", "NaN"]).fill_null(True), None)
+    tidy = text.str.to_lowercase() if lower else text
+    return column.replace_strict(distinct, tidy, return_dtype=pl.String)
 
 
-def as_category(column: pl.Expr) -> pl.Expr:
-    return as_text(column).str.to_lowercase()
+def as_numbers(
+    frame: pl.DataFrame, names: Collection[str], unset: float
+) -> tuple[pl.DataFrame, int]:
+    """Float32, with `unset` for nothing, NaN for infinity, and null for text that is no number.
+
+    Also gives how many values were infinite.
+    """
+    parsed = [_parsed(frame[name], unset) for name in names if frame[name].dtype == pl.String]
+    from_text = {column.name for column in parsed}
+    exact = frame.with_columns(parsed) if parsed else frame
+    single = exact.cast(dict.fromkeys(names, pl.Float32))
+    chosen = pl.DataFrame([single[name] for name in names])
+    # One sum finds the few columns that need more than the cast.
+    odd = [
+        _finite(exact[column.name].cast(pl.Float64), None if column.name in from_text else unset)
+        for column, total in zip(chosen, chosen.sum().row(0) if names else (), strict=True)
+        if column.has_nulls() or not math.isfinite(total)
+    ]
+    infinite = sum(int(exact[column.name].cast(pl.Float64).is_infinite().sum()) for column in odd)
+    return single.with_columns(odd) if odd else single, infinite
 
 
-def as_number(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
-    """Float32, with NaN for a missing or infinite value, and null for text that is no number."""
-    if kind == pl.String:
-        text = column.str.strip_chars().str.to_lowercase().fill_null("")
-        hexadecimal = text.str.extract("^0x([0-9a-f]{1,15})$").str.to_integer(base=16)
-        named = {"true": 1.0, "false": 0.0} | dict.fromkeys(_NOTHING, np.nan)
-        number = pl.coalesce(
-            text.cast(pl.Float64, strict=False),
-            text.replace_strict(named, default=None, return_dtype=pl.Float64),
-            hexadecimal,
-        )
-    else:
-        number = column.cast(pl.Float64).fill_null(np.nan)
-    return (
-        pl.when(~number.is_finite())
-        .then(np.nan)
-        .otherwise(number.clip(-_LARGEST, _LARGEST) + 0.0)  # Adding 0 turns -0 into 0.
-        .cast(pl.Float32)
-        .name.keep()
+def _finite(column: pl.Series, unset: float | None) -> pl.Series:
+    values = column.fill_null(unset) if unset is not None else column
+    infinite = values.is_infinite().fill_null(False)
+    return values.clip(-_LARGEST, _LARGEST).set(infinite, np.nan).cast(pl.Float32)
+
+
+def _parsed(column: pl.Series, unset: float) -> pl.Series:
+    with suppress(pl.exceptions.InvalidOperationError):
+        return column.cast(pl.Float64).fill_null(unset)
+    text = pl.first().str.strip_chars().str.to_lowercase().fill_null("")
+    named = {"true": 1.0, "false": 0.0} | dict.fromkeys(_NOTHING, unset)
+    number = pl.coalesce(
+        text.cast(pl.Float64, strict=False),
+        text.replace_strict(named | dict.fromkeys(_NO_NUMBER, np.inf), default=None),
+        text.str.extract("^0x([0-9a-f]{1,15})$").str.to_integer(base=16),
     )
+    return column.to_frame().select(number).to_series().alias(column.name)
 
 
 def role_shown_by(values: pl.Series) -> Role:
     """Decide from its values whether a column is a number, a category or an identifier."""
     if values.dtype.is_numeric():
         return Role.NUMBER
-    sample = values.gather_every(len(values) // 100_000 + 1).rename("cell").to_frame()
-    cell = pl.col("cell")
-    filled = sample.filter(as_number(cell, values.dtype).is_not_nan().fill_null(True))
-    if filled.is_empty():
+    sample = values.gather_every(len(values) // 20_000 + 1)
+    numbers = _parsed(sample, np.nan)
+    filled = sample.filter(numbers.is_not_nan().fill_null(True))
+    if numbers.null_count() <= (1 - _MOSTLY) * len(filled):
         return Role.NUMBER
-    numbers, addresses, distinct = filled.select(
-        numbers=as_number(cell, values.dtype).is_not_null().mean(),
-        addresses=as_category(cell).str.contains(_ADDRESS_OR_TIME).mean(),
-        distinct=cell.n_unique(),
-    ).row(0)
-    if numbers >= _MOSTLY:
-        return Role.NUMBER
-    is_unique = distinct > max(_MOSTLY * filled.height, 20)
-    return Role.IDENTITY if addresses >= _MOSTLY or is_unique else Role.CATEGORY
+    addresses = filled.str.strip_chars().str.to_lowercase().str.contains(_ADDRESS_OR_TIME).sum()
+    is_unique = filled.n_unique() > max(_MOSTLY * len(filled), 20)
+    return Role.IDENTITY if addresses >= _MOSTLY * len(filled) or is_unique else Role.CATEGORY

@@ -1,7 +1,8 @@
 """From the text of labels to benign traffic and attack families."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -9,7 +10,10 @@ from fortinids.errors import InputError, listing
 from fortinids.flows.dialects import ANY_TABLE, Dialect
 
 BENIGN = "benign"
-_BENIGN_WORDS = {"benign", "normal"}
+# Header names are trimmed, so no column of a file can be called one of these.
+LABEL, DETAIL = " label", " detail"
+MAX_LABELS = 10_000
+
 _YES_OR_NO = ({"0", "1"}, {"false", "true"})
 
 
@@ -23,62 +27,87 @@ def fold(label: str) -> str:
     return tidy(label).casefold()
 
 
-def find_benign(
+@dataclass(frozen=True)
+class Naming:
+    """The family of each pair of a label and a second label. None is a row without a verdict."""
+
+    families: dict[tuple[str | None, str | None], str | None]
+    benign: set[str]
+
+    def of(self, labels: pl.DataFrame) -> pl.Series:
+        known = [(*pair, family) for pair, family in self.families.items()]
+        table = pl.DataFrame(
+            known, dict.fromkeys([LABEL, DETAIL, "family"], pl.String), orient="row"
+        )
+        pairs = labels.select(LABEL, DETAIL)
+        return pairs.join(table, [LABEL, DETAIL], "left", nulls_equal=True, maintain_order="left")[
+            "family"
+        ]
+
+
+def name_families(
     where: str,
-    labels: pl.Series,
+    pairs: Collection[tuple[str | None, str | None]],
     dialect: Dialect,
     *,
     given: Collection[str],
     learnt: Collection[str] = (),
-    families: Collection[str] = (),
-) -> set[str]:
-    """The folded labels that mean benign.
+    learnt_families: Collection[str] = (),
+    cut_off: Collection[str] = (),
+) -> Naming:
+    """`given` are the benign labels as the user says now; `learnt`, as a model's training did."""
+    vouched = {*map(fold, given), *learnt}
+    verdicts = {
+        label: fold(label)
+        for label, _ in pairs
+        if label is not None and label not in cut_off
+        if fold(label) in vouched or not re.fullmatch(dialect.unverified, fold(label))
+    }
+    benign = _find_benign(where, set(verdicts.values()), dialect, given, learnt, learnt_families)
+    # Where the label only says "attack", the second one names the family.
+    is_bare = len(set(verdicts.values()) - benign) == 1
+    spellings = {BENIGN: "attack"}  # The user may have declared rows labelled so to be attacks.
 
-    `given` is what the user says now. `learnt` and `families` are what a model was trained on,
-    which lets it accept a file of attacks alone.
-    """
-    present = {fold(label) for label in labels.unique()}
+    def family(label: str | None, detail: str | None) -> str | None:
+        if label is None or label not in verdicts:
+            return None
+        if verdicts[label] in benign:
+            return BENIGN
+        name = dialect.family(
+            tidy(detail if is_bare and detail and not detail.isdigit() else label)
+        )
+        return spellings.setdefault(
+            name.casefold(), "attack" if name.casefold() in {"1", "true"} else name
+        )
+
+    return Naming({pair: family(*pair) for pair in pairs}, benign)
+
+
+def _find_benign(
+    where: str,
+    present: set[str],
+    dialect: Dialect,
+    given: Collection[str],
+    learnt: Collection[str],
+    learnt_families: Collection[str],
+) -> set[str]:
     advice = f"Its labels are {listing(sorted(present))}. Name the benign ones with --benign."
     if missing := [label for label in given if fold(label) not in present]:
         raise InputError(f"{where}: no row has the label {listing(missing)}. {advice}")
     if given:
         return set(map(fold, given))
-    if learnt and present <= {*learnt, *map(fold, families)}:
+    # What a model has learnt lets it accept a file of attacks alone.
+    if not present or (learnt and present <= {*learnt, *map(fold, learnt_families)}):
         return set(learnt)
-    if benign := present & {*learnt, *_BENIGN_WORDS}:
+    if benign := {l for l in present if l in learnt or re.fullmatch(dialect.benign, l)}:  # noqa: E741
         return benign
     if any(present <= pair for pair in _YES_OR_NO):
         return {"0", "false"}
     # Every tool with a dialect writes one of the benign words, so this file holds only attacks.
-    if dialect is not ANY_TABLE and len(present) and not any(map(_could_be_benign, present)):
-        return set(_BENIGN_WORDS)
+    if dialect is not ANY_TABLE and not any(map(_could_be_benign, present)):
+        return {BENIGN}
     raise InputError(f"{where}: cannot tell which label means benign. {advice}")
 
 
 def _could_be_benign(label: str) -> bool:
     return bool(re.search(r"^-?\d|benign|normal|\b(ok|good|no|clean|legit\w*|safe)\b", label))
-
-
-def name_families(
-    labels: pl.Series, details: pl.Series | None, benign: Collection[str], dialect: Dialect
-) -> pl.Series:
-    """`BENIGN`, or the attack's family, for each row.
-
-    Where the label only says "attack", the family is taken from `details`, a second label column.
-    """
-    is_benign = labels.is_in([label for label in labels.unique() if fold(label) in benign])
-    if (
-        details is not None
-        and len({fold(label) for label in labels.filter(~is_benign).unique()}) == 1
-    ):
-        labels = details.fill_null(labels)
-    names = _one_spelling(labels.filter(~is_benign).unique(maintain_order=True), dialect)
-    families = labels.replace_strict(names, default=BENIGN, return_dtype=pl.String)
-    return pl.select(family=pl.when(is_benign).then(pl.lit(BENIGN)).otherwise(families)).to_series()
-
-
-def _one_spelling(labels: Iterable[str], dialect: Dialect) -> dict[str, str]:
-    # The user may have declared rows labelled "benign" to be attacks.
-    spellings = {BENIGN: "attack"}
-    families = {label: dialect.family(tidy(label)) for label in labels}
-    return {label: spellings.setdefault(name.casefold(), name) for label, name in families.items()}

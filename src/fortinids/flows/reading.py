@@ -1,210 +1,173 @@
-"""Reading flows: all at once with their labels, or block by block for scoring."""
+"""Reading flows block by block, with an account of every row and column."""
 
-import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 import polars as pl
-import polars.selectors as cs
 
-from fortinids.errors import InputError, listing
-from fortinids.flows.cells import as_category, as_number, as_text, role_shown_by
+from fortinids.errors import InputError
+from fortinids.flows.cells import as_identity, as_numbers, as_text
 from fortinids.flows.columns import FEATURE_ROLES, Column, Matcher
 from fortinids.flows.dialects import Role
-from fortinids.flows.dialects.base import LABEL_KEYS
-from fortinids.flows.files import ROW, TOO_FEW, TOO_MANY, Sources, Table, tables_in
-from fortinids.flows.labels import BENIGN, find_benign, name_families
-from fortinids.flows.table import Account, Flows, Schema
-
-# Header names are trimmed, so no column of a file can be called one of these.
-_LABEL, _DETAIL, _ROW = " label", " detail", " row"
-
-log = logging.getLogger(__name__)
+from fortinids.flows.files import ROW, Sources, Table, tables_in
+from fortinids.flows.files.derived import DerivedTable
+from fortinids.flows.labels import DETAIL, LABEL, MAX_LABELS, Naming, name_families
+from fortinids.flows.table import NUMBER_OF_ROW, Account, Schema
 
 
-def read_flows(
-    sources: Sources,
-    *,
-    label: str | None = None,
-    benign: str | Collection[str] = (),
-    ignore: str | Collection[str] = (),
-    like: Schema | None = None,
-) -> Flows:
-    """Read labelled flows of one format.
+@dataclass(frozen=True)
+class Labelling:
+    """Which column holds the labels, and which labels are benign, where the user says."""
 
-    Args:
-        sources: Files, folders, globs or data frames.
-        label: The column of labels, if it has no usual name.
-        benign: The labels that mean benign, if they are not the usual ones.
-        ignore: Columns that must not become features.
-        like: The schema of a model or of other flows, whose columns these must have.
-    """
-    matcher = Matcher(like, _strings(ignore))
-    account = Account(left_out=matcher.left_out)
-    blocks: list[pl.DataFrame] = []
-    roles: dict[str, Role] = {}
-    for table in tables_in(sources):
-        columns = matcher.columns(table)
-        at = matcher.label_position(table, label)
-        label_name = table.header[at]
-        others = {name: column for name, column in columns.items() if column.position != at}
+    column: str | None = None
+    benign: Collection[str] = ()
+
+
+class Reader:
+    """Reads files of one format, once. With a `labelling`, blocks also hold the labels."""
+
+    def __init__(self, matcher: Matcher, labelling: Labelling | None = None) -> None:
+        self.matcher, self.account = matcher, Account(left_out=matcher.left_out)
+        self.features: dict[str, Role] = {}
+        self.identity: list[str] = []
+        """The identity columns of the first file."""
+        self.label: str | None = None
+        self.units = matcher.schema.units if matcher.schema else None
+        self._labelling = labelling
+        self._labels: Counter[tuple[str | None, str | None]] = Counter()
+        self._last_labels: list[str] = []
+        self._records = 0
+
+    def blocks(self, sources: Sources) -> Iterator[pl.DataFrame]:
+        """Typed features, identity columns and record numbers, which run on from file to file."""
+        for table in tables_in(sources):
+            yield from self._read(table)
+        self.matcher.check_named_columns(self.account.source)
+        self.account.check_any_rows()
+
+    def naming(self) -> Naming:
+        """What the labels mean, once all have been read."""
+        like, counts = self.matcher.schema, Counter[str | None]()
+        for (label, _), count in self._labels.items():
+            counts[label] += count
+        cut_off = [
+            label
+            for label in self._last_labels
+            if counts[label] == 1 and any(o and o != label and o.startswith(label) for o in counts)
+        ]
+        naming = name_families(
+            self.account.source,
+            self._labels,
+            self.matcher.dialect,
+            given=self._labelling.benign if self._labelling else (),
+            learnt=like.benign if like else (),
+            learnt_families=like.families if like else (),
+            cut_off=cut_off,
+        )
+        for pair, count in self._labels.items():
+            if family := naming.families[pair]:
+                self.account.labels[family] += count
+        return naming
+
+    def typed(self, frame: pl.DataFrame, roles: Mapping[str, Role]) -> pl.DataFrame:
+        """Give each column the type of its role, and skip rows with text in place of a number."""
+        numbers = [name for name, role in roles.items() if role is Role.NUMBER]
+        texts = [
+            as_identity(frame[name])
+            if role is Role.IDENTITY
+            else as_text(frame[name], lower=role is Role.CATEGORY)
+            for name, role in roles.items()
+            if role not in (Role.NUMBER, Role.UNDECIDED)
+        ]
+        frame, infinite = as_numbers(frame.with_columns(texts), numbers, self.matcher.dialect.unset)
+        self.account.infinite_values += infinite
+        for name in numbers:
+            if frame[name].has_nulls():
+                unreadable = frame[NUMBER_OF_ROW].filter(frame[name].is_null())
+                self.account.skip(f"text in place of a number in {name!r}", unreadable)
+                frame = frame.filter(frame[name].is_not_null())
+        return frame
+
+    def _read(self, raw: Table) -> Iterator[pl.DataFrame]:
+        self.matcher.meet(raw.name, raw.header)
+        table = DerivedTable(raw, self.matcher.dialect)
+        wanted = self._wanted(table)
+        roles = {name: column.role for name, column in wanted.items()}
+        absent = [
+            n for n in (*self.identity, *[LABEL, DETAIL] * bool(self._labelling)) if n not in wanted
+        ]
+        units_checked, last_label = False, None
+        for cells in table.blocks({column.position: column.role for column in wanted.values()}):
+            columns = [cells[str(column.position)].alias(name) for name, column in wanted.items()]
+            numbers = (cells[ROW].cast(pl.Int64) + self._records).alias(NUMBER_OF_ROW)
+            nothing = [pl.Series(name, dtype=pl.String).clear(cells.height) for name in absent]
+            block = self.typed(pl.DataFrame([*columns, numbers, *nothing]), roles)
+            self._collect_skips(raw)
+            if block.height:
+                units_checked = units_checked or self._check_units(raw.name, block)
+                self.account.rows += block.height
+                if self._labelling:
+                    self._count_labels(block)
+                    last_label = block[LABEL][-1]
+                yield block
+        self._collect_skips(raw, finished=True)
+        self._last_labels += [last_label] if last_label and raw.may_be_cut else []
+        self._records += raw.records
+
+    def _wanted(self, table: DerivedTable) -> dict[str, Column]:
+        columns = self.matcher.columns(table.name, table.header)
+        given = self._labelling.column if self._labelling else None
+        at = self.matcher.label_positions(table.name, table.header, given)
+        others = {name: c for name, c in columns.items() if c.position not in at[:1]}
         features = {name: c for name, c in others.items() if c.role in FEATURE_ROLES}
-        account.left_out |= {n: c.role.value for n, c in others.items() if n not in features}
-        roles |= {name: column.role for name, column in features.items()}
-        wanted = features | {_LABEL: Column(at, Role.LEAK)} | _detail(others, matcher)
-        blocks += _blocks(table, wanted, matcher, account)
-    matcher.check_ignored(account.source)
-    _check_any_rows(sum(block.height for block in blocks), account)
+        if not self.account.files:
+            self.identity = [name for name, c in others.items() if name and c.role is Role.IDENTITY]
+        self.account.files += [table.name] * (table.name not in self.account.files[-1:])
+        self.account.left_out |= {n: c.role.value for n, c in others.items() if n not in features}
+        self.features |= {name: column.role for name, column in features.items()}
+        wanted = features | {name: others[name] for name in self.identity if name in others}
+        if self._labelling and at:
+            self.label = self.label or table.header[at[0]]
+            wanted |= {n: Column(p, Role.LEAK) for n, p in zip((LABEL, DETAIL), at, strict=False)}
+        return wanted
 
-    roles = _shared_features(roles, blocks, account)
-    frame = pl.concat(blocks, how="diagonal_relaxed")
-    del blocks
-    undecided = {
-        name: role_shown_by(frame[name]) for name in roles if roles[name] is Role.UNDECIDED
-    }
-    account.left_out |= {n: role.value for n, role in undecided.items() if role is Role.IDENTITY}
-    roles = {name: role for name, role in (roles | undecided).items() if role in FEATURE_ROLES}
-    frame = _typed(frame, {name: roles[name] for name in undecided if name in roles}, account)
+    def _check_units(self, file: str, block: pl.DataFrame) -> bool:
+        """Whether the block showed its units. If so, they must be those known so far."""
+        dialect = self.matcher.dialect
+        found = dialect.units({dialect.key(n): block[n] for n in self.features if n in block})
+        if found and self.units and found != self.units:
+            others = "the training flows" if self.matcher.schema else "the files before it"
+            raise InputError(
+                f"{file} has {found}, but {others} have {self.units}. The columns have the same "
+                "names and other meanings: export both with one version and the same settings."
+            )
+        self.units = self.units or found
+        return found is not None
 
-    dialect = matcher.dialect
-    labelled = frame.filter(~pl.col(_LABEL).str.to_lowercase().is_in(list(dialect.unlabelled)))
-    account.skipped["no label"] += frame.height - labelled.height
-    # Features go in the order of their keys, so that the order in the file changes nothing.
-    names = sorted(roles, key=dialect.key)
-    table_of_features = labelled.select(cs.by_name(names))
-    _count(table_of_features, account)
-    _finish(account, rows=labelled.height)
-    if not names:
-        raise InputError(f"{account.source} has no column to learn from besides the label.")
+    def _count_labels(self, block: pl.DataFrame) -> None:
+        counts = block.group_by(LABEL, DETAIL, maintain_order=True).len().head(MAX_LABELS + 1)
+        self._labels.update({(label, detail): count for label, detail, count in counts.rows()})
+        if len(self._labels) > MAX_LABELS:
+            raise InputError(
+                f"{self.account.source}: column {self.label!r} has over {MAX_LABELS:,} distinct "
+                "values, too many for labels. Name the right column with --label."
+            )
 
-    benign_labels = find_benign(
-        account.source,
-        labelled[_LABEL],
-        dialect,
-        given=_strings(benign),
-        learnt=like.benign if like else (),
-        families=like.families if like else (),
-    )
-    details = labelled.get_column(_DETAIL, default=None)
-    family = name_families(labelled[_LABEL], details, benign_labels, dialect)
-    schema = Schema(
-        dialect=dialect.name,
-        numbers=tuple(name for name in names if roles[name] is Role.NUMBER),
-        categories=tuple(name for name in names if roles[name] is Role.CATEGORY),
-        label=label_name,
-        benign=tuple(sorted(benign_labels)),
-        families=tuple(sorted(set(family.unique()) - {BENIGN})),
-    )
-    return Flows(table_of_features.rechunk(), family, schema, account)
+    def _collect_skips(self, table: Table, *, finished: bool = False) -> None:
+        while table.damaged:
+            reason, rows = table.damaged.pop(0)
+            self.account.skip(reason, [row + self._records for row in rows])
+        if not finished:
+            return
+        self.account.skipped += table.skipped
+        if (misfits := table.misfits) > max(table.records / 2, 1):
+            raise InputError(
+                f"{table.name}: {misfits:,} of {table.records:,} rows do not have the header's "
+                f"{len(table.header)} cells. Check that the header names every column."
+            )
 
 
-def stream_flows(
-    sources: Sources, like: Schema, account: Account
-) -> Iterator[tuple[pl.Series, pl.DataFrame, pl.DataFrame]]:
-    """Yield blocks of record numbers, features and identity columns, and fill in `account`.
-
-    Record numbers run on from file to file. The identity columns are those of the first file.
-    """
-    matcher = Matcher(like)
-    identity: list[str] | None = None
-    records = rows = 0
-    for table in tables_in(sources):
-        columns = matcher.columns(table)
-        if identity is None:
-            identity = [name for name, c in columns.items() if name and c.role is Role.IDENTITY]
-        features = {name: c for name, c in columns.items() if c.role in FEATURE_ROLES}
-        present = {name: columns[name] for name in identity if name in columns}
-        absent = [pl.lit(None, pl.String).alias(name) for name in identity if name not in columns]
-        for block in _blocks(table, features | present, matcher, account):
-            values = block.select(cs.by_name(features))
-            _count(values, account)
-            rows += block.height
-            numbers = block[_ROW].cast(pl.Int64) + records
-            yield numbers, values, block.with_columns(absent).select(cs.by_name(identity))
-        records += table.records
-    _finish(account, rows=rows)
-
-
-def _blocks(
-    table: Table, wanted: Mapping[str, Column], matcher: Matcher, account: Account
-) -> Iterator[pl.DataFrame]:
-    account.files.append(table.name)
-    roles = {name: column.role for name, column in wanted.items()}
-    positions = {column.position: column.role for column in wanted.values()}
-    renamed = [pl.col(str(column.position)).alias(name) for name, column in wanted.items()]
-    for block in table.blocks(positions, matcher.dialect.key):
-        yield _typed(block.select(*renamed, pl.col(ROW).alias(_ROW)), roles, account)
-    account.skipped += table.skipped
-    if (misfits := table.skipped[TOO_MANY] + table.skipped[TOO_FEW]) > max(table.records / 2, 1):
-        raise InputError(
-            f"{table.name}: {misfits:,} of {table.records:,} rows do not have the header's "
-            f"{len(table.header)} cells. Check that the header names every column."
-        )
-
-
-def _typed(frame: pl.DataFrame, roles: Mapping[str, Role], account: Account) -> pl.DataFrame:
-    """Give each column the type of its role, and skip the rows with text in place of a number."""
-
-    def typed(name: str, role: Role) -> pl.Expr:
-        column = cs.by_name(name).as_expr()
-        if role is Role.NUMBER:
-            return as_number(column, kinds[name]).alias(name)
-        if role is Role.UNDECIDED:
-            return column
-        return as_category(column) if role is Role.CATEGORY else as_text(column)
-
-    kinds = frame.schema
-    frame = frame.lazy().with_columns(typed(name, role) for name, role in roles.items()).collect()
-    for name, role in roles.items():
-        if role is Role.NUMBER and (unreadable := frame[name].null_count()):
-            account.skipped[f"text in place of a number in {name!r}"] += unreadable
-            frame = frame.filter(frame[name].is_not_null())
-    return frame
-
-
-def _detail(columns: Mapping[str, Column], matcher: Matcher) -> dict[str, Column]:
-    """A second label column, which may name the family where the first only says "attack"."""
-    by_key = {matcher.dialect.key(name): column for name, column in columns.items()}
-    keys = (matcher.dialect.key(name) for name in LABEL_KEYS)
-    return next(({_DETAIL: by_key[key]} for key in keys if key in by_key), {})
-
-
-def _shared_features(
-    roles: Mapping[str, Role], blocks: list[pl.DataFrame], account: Account
-) -> dict[str, Role]:
-    shared = set(roles).intersection(*(block.columns for block in blocks))
-    if len(shared) < len(roles) / 2:
-        raise InputError(
-            f"{account.source}: the files share only {len(shared)} of their {len(roles)} "
-            "columns. Give files with the same columns."
-        )
-    if partial := [name for name in roles if name not in shared]:
-        account.left_out |= dict.fromkeys(partial, "is not in every file")
-        log.warning("Left out %s: not in every file.", listing(partial, most=4))
-    return {name: role for name, role in roles.items() if name in shared}
-
-
-def _count(features: pl.DataFrame, account: Account) -> None:
-    numbers = (column for column in features if column.dtype == pl.Float32)
-    account.missing_values += sum(int(column.is_nan().sum()) for column in numbers)
-
-
-def _finish(account: Account, *, rows: int) -> None:
-    account.rows = rows
-    _check_any_rows(rows, account)
-    if account.skipped:
-        log.warning("%s: skipped some rows (%s).", account.source, account.skipped_in_words())
-
-
-def _check_any_rows(rows: int, account: Account) -> None:
-    account.skipped = +account.skipped
-    if not rows:
-        why = f" (skipped: {account.skipped_in_words()})" if account.skipped else ""
-        raise InputError(
-            f"{account.source} has no usable rows{why}. Give a file with one flow per row, "
-            "and with labels unless it is only to be scored."
-        )
-
-
-def _strings(values: object) -> list[str]:
-    many = isinstance(values, Collection) and not isinstance(values, str)
-    return [str(value) for value in (values if many else [values])]  # type: ignore[attr-defined]
+def streaming(like: Schema, labelling: Labelling | None = None) -> Reader:
+    """A reader of flows that must have a model's columns."""
+    return Reader(Matcher(like), labelling)

@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
+import logging
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,16 +17,21 @@ from fortinids.flows.dialects import DIALECTS
 from fortinids.flows.labels import BENIGN, tidy
 from fortinids.parts import Settings
 
+NUMBER_OF_ROW = " row"
+
+log = logging.getLogger(__name__)
+
 
 class Schema(Settings):
     """What must be found in a file for a model to use it."""
 
     dialect: str
-    numbers: tuple[str, ...]
-    categories: tuple[str, ...]
-    label: str
-    benign: tuple[str, ...]
-    families: tuple[str, ...]
+    units: str | None = None
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    label: str | None = None
+    benign: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
 
 
 @dataclass
@@ -32,12 +39,14 @@ class Account:
     """Where every row and column of the input went."""
 
     files: list[str] = field(default_factory=list)
-    simulated: bool = False
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """Rows that were not used, by reason."""
-    missing_values: int = 0
-    """Empty or infinite numbers in the rows that were used."""
+    labels: Counter[str] = field(default_factory=Counter)
+    """The labelled rows, by family."""
+    sampled: int | None = None
+    """How many of the rows are in memory, if not all."""
+    infinite_values: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
     """Columns that are not features, with the reason."""
 
@@ -47,16 +56,46 @@ class Account:
         others = len(self.files) - 1
         return self.files[0] + (f" and {others} more file{'s' * (others > 1)}" if others else "")
 
-    def skipped_in_words(self) -> str:
-        return "; ".join(f"{reason}: {count:,}" for reason, count in self.skipped.most_common())
+    def skip(self, reason: str, rows: Sequence[int] | pl.Series) -> None:
+        self.skipped[reason] += len(rows)
+
+    def skip_unlabelled(self, column: str | None) -> None:
+        """Count the rows without a label as skipped. Some must have one."""
+        if not self.labels:
+            lack = f"no verdicts in its column {column!r}" if column else "no column of labels"
+            raise InputError(
+                f"{self.source} has {lack}, and this needs labelled flows. If it has labels, "
+                "name their column with --label, and the benign ones with --benign."
+            )
+        self.skipped["no label"] += self.rows - self.labels.total()
+        self.rows = self.labels.total()
+
+    def check_any_rows(self) -> None:
+        if not self.rows:
+            why = f" (skipped: {self._skipped_in_words()})" if self.skipped.total() else ""
+            raise InputError(f"{self.source} has no usable rows{why}. Give one flow per row.")
+
+    def report(self) -> None:
+        self.skipped = +self.skipped
+        if self.skipped:
+            log.warning("%s: skipped some rows (%s).", self.source, self._skipped_in_words())
+        if self.sampled:
+            rows = f"{self.sampled:,} of its {self.rows:,} rows"
+            log.warning("%s: using a sample of %s, with rare labels kept.", self.source, rows)
+
+    def _skipped_in_words(self) -> str:
+        return "; ".join(f"{reason}: {count:,}" for reason, count in (+self.skipped).most_common())
 
 
 @dataclass(frozen=True)
 class Flows:
-    """Labelled flows. Numbers are Float32 with NaN where missing; categories are lower case."""
+    """Numbers are Float32 with NaN where missing; categories are lower case."""
 
     features: pl.DataFrame
     family: pl.Series
+    """`BENIGN`, an attack's family, or null for a row without a label."""
+    identity: pl.DataFrame
+    """Each row's number in the input, and then the columns that identify it, as text."""
     schema: Schema
     account: Account
 
@@ -64,11 +103,20 @@ class Flows:
         return self.features.height
 
     def __getitem__(self, rows: NDArray[np.intp]) -> Self:
-        return type(self)(self.features[rows], self.family.gather(rows), self.schema, self.account)
+        parts = self.features[rows], self.family.gather(rows), self.identity[rows]
+        return type(self)(*parts, self.schema, self.account)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.family.count() > 0
+
+    def called(self, family: str) -> Self:
+        """These flows, with `family` for those that have no label."""
+        return replace(self, family=self.family.fill_null(family))
 
     @property
     def is_attack(self) -> NDArray[np.bool_]:
-        return (self.family != BENIGN).to_numpy()
+        return (self.family != BENIGN).fill_null(False).to_numpy()
 
     @functools.cached_property
     def distinct_rows(self) -> NDArray[np.intp]:
@@ -79,7 +127,7 @@ class Flows:
     def digest(self) -> str:
         """Changes whenever a value, a label or a column does."""
         digest = hashlib.sha256(self.schema.model_dump_json().encode())
-        for column in (*self.features, self.family):
+        for column in (*self.features, self.family, *self.identity):
             if column.dtype == pl.String:
                 digest.update(column.fill_null("").str.join("\0").item().encode())
             else:
@@ -97,5 +145,5 @@ class Flows:
         raise InputError(f"There is no attack family {name!r}. {choices(name, families)}")
 
     def label_counts(self) -> dict[str, int]:
-        counts = self.family.rename("name").value_counts()
+        counts = self.family.drop_nulls().rename("name").value_counts()
         return dict(counts.sort("count", "name", descending=[True, False]).rows())

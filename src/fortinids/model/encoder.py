@@ -23,34 +23,47 @@ class Encoder(Settings):
     """Each column, with what stands in for its missing and infinite values."""
     categories: dict[str, tuple[str, ...]]
     """Each column, with its commonest values. Any other value sets none of its columns."""
+    others: bool = False
+    """Whether each category has one more column, set by a value that is not listed."""
 
     @classmethod
-    def fit(cls, features: pl.DataFrame, impute: Impute = "median") -> Self:
-        """Learn from training rows. Columns that never vary there are dropped."""
+    def fit(
+        cls, features: pl.DataFrame, impute: Impute = "median", *, novelty: bool = False
+    ) -> Self:
+        """Learn from training rows. Columns that never vary there are dropped.
+
+        With `novelty` they stay, and unseen values are marked: a change is then what is sought.
+        """
         numbers, categories = {}, {}
+        varies = False
         for column in features:
             if column.dtype == pl.String:
-                if column.n_unique() > 1:
+                varies |= (is_varied := column.n_unique() > 1)
+                if is_varied or novelty:
                     counts = column.drop_nulls().rename("value").value_counts()
                     common = counts.sort("count", "value", descending=[True, False])["value"]
                     categories[column.name] = tuple(sorted(common.head(MAX_VALUES)))
-            elif (known := column.drop_nans().cast(pl.Float64)).min() != known.max():
-                numbers[column.name] = known.median() if impute == "median" else known.mean()
-        if not numbers and not categories:
+            elif len(known := column.drop_nans().cast(pl.Float64)):
+                varies |= (is_varied := known.min() != known.max())
+                if is_varied or novelty:
+                    numbers[column.name] = known.median() if impute == "median" else known.mean()
+        if not varies:
             raise InputError(
                 "No column varies between the training rows, so nothing can be learnt."
             )
-        return cls(numbers=numbers, categories=categories)  # type: ignore[arg-type]
+        return cls(numbers=numbers, categories=categories, others=novelty)  # type: ignore[arg-type]
 
     @property
     def sources(self) -> list[str]:
         """For each column of the matrix, the column of the file that it comes from."""
-        return [*self.numbers, *(name for name, values in self.categories.items() for _ in values)]
+        widths = {name: len(values) + self.others for name, values in self.categories.items()}
+        return [*self.numbers, *(name for name, width in widths.items() for _ in range(width))]
 
     def keeping(self, names: Collection[str]) -> Self:
         return type(self)(
             numbers={name: fill for name, fill in self.numbers.items() if name in names},
             categories={name: values for name, values in self.categories.items() if name in names},
+            others=self.others,
         )
 
     def by_source(self, weights: Collection[float]) -> dict[str, float]:
@@ -67,7 +80,9 @@ class Encoder(Settings):
             filled = [features[name].fill_nan(fill) for name, fill in self.numbers.items()]
             x[:, :start] = pl.DataFrame(filled).to_numpy(order="c")
         for name, values in self.categories.items():
-            codes = features[name].cast(pl.Enum(values), strict=False).to_physical()
-            x[codes.is_not_null().to_numpy(), start + codes.drop_nulls().to_numpy().astype(int)] = 1
-            start += len(values)
+            listed = features[name].cast(pl.Enum(values), strict=False).to_physical()
+            codes = listed.cast(pl.Int32).fill_null(len(values)).to_numpy()
+            is_set = (codes < len(values)) | (self.others & features[name].is_not_null().to_numpy())
+            x[is_set, start + codes[is_set]] = 1
+            start += len(values) + self.others
         return x

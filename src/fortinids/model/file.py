@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -33,6 +33,7 @@ class Manifest(Settings):
     detector: str
     options: dict[str, Any]
     threshold: FiniteFloat
+    families: tuple[str, ...]
     training: dict[str, Any]
 
     @field_validator("inputs")
@@ -58,7 +59,7 @@ def pack(manifest: Manifest, arrays: Arrays) -> bytes:
     return packed.getvalue()
 
 
-def unpack(path: PathLike) -> tuple[Manifest, Arrays]:
+def unpack(path: PathLike | BinaryIO) -> tuple[Manifest, Arrays]:
     with zipfile.ZipFile(path) as archive:
         stored = json.loads(_member(archive, _MANIFEST))
         if (version := stored["format_version"]) != FORMAT_VERSION:

@@ -1,17 +1,20 @@
 """An encoder, a detector and a threshold: all that scoring needs."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import polars as pl
 
 from fortinids import __version__
-from fortinids.arrays import Scores
+from fortinids.arrays import Scores, under
 from fortinids.detectors import DETECTORS, Detector
+from fortinids.errors import InputError
 from fortinids.flows import Schema
 from fortinids.model.encoder import Encoder
+from fortinids.model.families import Families
 from fortinids.model.file import FORMAT_VERSION, Manifest, pack, reading, unpack
+from fortinids.model.profile import Profile
 from fortinids.outputs import PathLike, replacing
 from fortinids.parts import validated
 
@@ -25,6 +28,8 @@ class Model:
     """A flow raises an alert if its score is above this."""
     training: dict[str, Any]
     """How the model was made: for people to read, and never needed to score."""
+    profile: Profile | None = None
+    families: Families | None = None
 
     @classmethod
     def of(
@@ -49,6 +54,7 @@ class Model:
             file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
+        check_storable(type(self.detector))
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             written_by=f"fortinids {__version__}",
@@ -57,18 +63,43 @@ class Model:
             detector=DETECTORS.name_of(type(self.detector)),
             options=self.detector.get_params(),
             threshold=self.threshold,
+            families=self.families.names if self.families else (),
             training=self.training,
         )
-        return pack(manifest, self.detector.arrays())
+        parts = {"detector": self.detector, "profile": self.profile, "families": self.families}
+        arrays = {
+            f"{n}/{k}": v for n, part in parts.items() if part for k, v in part.arrays().items()
+        }
+        return pack(manifest, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a model file. It holds only JSON and arrays, so loading runs no code."""
         with reading(path):
-            manifest, arrays = unpack(path)
-            # Every option is stored, so that a default can change without changing old models.
-            detector = validated(DETECTORS.find(manifest.detector), manifest.options, "detector")
-            detector.restore(arrays, len(manifest.encoder.sources))
-        return cls.of(
-            manifest.inputs, manifest.encoder, detector, manifest.threshold, manifest.training
+            return cls.from_file(path)
+
+    @classmethod
+    def from_file(cls, file: PathLike | BinaryIO) -> Self:
+        manifest, arrays = unpack(file)
+        columns, names = len(manifest.encoder.sources), manifest.families
+        # Every option is stored, so that a default can change without changing old models.
+        detector = validated(DETECTORS.installed(manifest.detector), manifest.options, "detector")
+        detector.restore(under("detector/", arrays), columns)
+        profile = under("profile/", arrays)
+        return replace(
+            cls.of(
+                manifest.inputs, manifest.encoder, detector, manifest.threshold, manifest.training
+            ),
+            profile=Profile.restore(profile, columns) if profile else None,
+            families=Families.restore(names, under("families/", arrays), columns)
+            if names
+            else None,
+        )
+
+
+def check_storable(kind: type[Detector]) -> None:
+    if DETECTORS.name_of(kind) not in DETECTORS:
+        raise InputError(
+            "A model file holds no code, and so only a detector that is installed by name. Use "
+            "this one from Python without saving it, export it to ONNX, or declare an entry point."
         )

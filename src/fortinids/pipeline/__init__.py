@@ -3,7 +3,7 @@
 from fortinids.pipeline.fitting import Fitted, Recipe, fit
 from fortinids.pipeline.preparing import Prepared, prepare
 from fortinids.pipeline.protocol import Protocol
-from fortinids.pipeline.splitting import Split, check_classes, split
+from fortinids.pipeline.splitting import Split, as_protocol_has_them, check_classes, split
 
 __all__ = [
     "Fitted",
@@ -11,6 +11,7 @@ __all__ = [
     "Protocol",
     "Recipe",
     "Split",
+    "as_protocol_has_them",
     "check_classes",
     "fit",
     "prepare",

@@ -9,15 +9,18 @@ import numpy as np
 from fortinids.arrays import Mask
 from fortinids.defences import DEFENCES, Defender, Sanitiser
 from fortinids.detectors import DETECTORS
-from fortinids.errors import InputError
-from fortinids.evaluation.thresholds import EVEN_ODDS, rows_for_budget, within_budget
+from fortinids.evaluation.thresholds import (
+    EVEN_ODDS,
+    USUAL_BUDGET,
+    calibration_rows,
+    rows_for_budget,
+    within_budget,
+)
 from fortinids.model import Model
 from fortinids.parts import Choice, Settings
 from fortinids.pipeline.preparing import Prepared
 from fortinids.rows import MADE_UP, Rows
 from fortinids.workshop import Workshop
-
-_CALIBRATION_SHARE = 0.2
 
 
 class Recipe(Settings):
@@ -25,6 +28,10 @@ class Recipe(Settings):
 
     detector: Choice
     defences: tuple[Choice, ...] = ()
+
+    @property
+    def needs_labels(self) -> bool:
+        return DETECTORS.find(self.detector.name).needs_labels
 
     def check(self) -> None:
         for defence in self.defences:
@@ -46,7 +53,10 @@ def fit(recipe: Recipe, rows: Rows, prepared: Prepared, workshop: Workshop) -> F
 
     plan = defend(sanitisers, defender.plan(rows))
     kept = np.zeros(len(rows), bool)
-    if budget := prepared.protocol.false_alarms:
+    budget = prepared.protocol.false_alarms or (None if recipe.needs_labels else USUAL_BUDGET)
+    if prepared.protocol.threshold != "honest":
+        budget = None
+    if budget:
         held_out = _calibration_rows(plan.rows, budget, bool(sanitisers), workshop)
         calibration, plan = plan.rows[held_out], replace(plan, rows=plan.rows[~held_out])
         kept[calibration.origin] = True
@@ -75,13 +85,6 @@ def _calibration_rows(rows: Rows, budget: float, sanitised: bool, workshop: Work
     # What a sanitiser keeps lacks the odd benign rows that cause false alarms.
     if sanitised and (verified := rows.trusted & ~rows.y).sum() >= needed:
         return verified
-    benign = np.flatnonzero(~rows.y)
-    if len(benign) < 2 * needed:
-        raise InputError(
-            f"A false-alarm budget of {budget:g} needs {2 * needed:,} benign rows, half of them "
-            f"held out, and there are {len(benign):,}. Raise the budget, or add benign flows."
-        )
-    count = max(needed, round(_CALIBRATION_SHARE * len(benign)))
-    held_out = np.zeros(len(rows), bool)
-    held_out[workshop.rng("calibration").choice(benign, count, replace=False)] = True
+    held_out = ~rows.y
+    held_out[~rows.y] = calibration_rows(int(held_out.sum()), budget, workshop.rng("calibration"))
     return held_out

@@ -1,6 +1,7 @@
 """Learning the encoding, and the attacker's limits, from training rows alone."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,15 +43,22 @@ class Prepared:
 
 
 def prepare(
-    training: Flows, trusted: Flows | None, protocol: Protocol, workshop: Workshop
+    training: Flows,
+    trusted: Flows | None,
+    protocol: Protocol,
+    workshop: Workshop,
+    also_seen: Sequence[Flows] = (),
 ) -> Prepared:
+    """Under an unlabelled protocol, all of `training` passes for benign, whatever its labels."""
     parts = [training] if trusted is None else [training, trusted]
     features = pl.concat(part.features for part in parts)
     y = np.concatenate([part.is_attack for part in parts])
     is_trusted = np.arange(len(y)) >= len(training)
-    encoder = Encoder.fit(features, protocol.impute)
+    y &= is_trusted | (not protocol.unlabelled)
+    seen = pl.concat([features, *(part.features for part in also_seen)])
+    encoder = Encoder.fit(seen, protocol.impute, novelty=protocol.unlabelled)
     rows = Rows.of(encoder.transform(features), y, is_trusted)
-    if protocol.features:
+    if protocol.features and not protocol.unlabelled:
         weights = workshop.fit(_RANKER, rows).importance(rows.x)
         ranking = encoder.by_source(() if weights is None else weights)
         encoder = encoder.keeping(sorted(ranking, key=lambda n: -ranking[n])[: protocol.features])

@@ -1,5 +1,6 @@
 """Dividing flows into training, trusted, validation and test rows."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,14 @@ import polars as pl
 from fortinids.arrays import Indices, generator
 from fortinids.errors import InputError
 from fortinids.evaluation.sampling import at_most, stratified_order
+from fortinids.evaluation.thresholds import USUAL_BUDGET, rows_for_budget
 from fortinids.flows import Flows
+from fortinids.pipeline.apart import split_apart
+from fortinids.pipeline.contamination_paper import pool_share, preprocessed, with_kdd_labels_swapped
 from fortinids.pipeline.protocol import Protocol
 
 MIN_ROWS_PER_CLASS = 50
+_TUNING_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -19,47 +24,98 @@ class Split:
     training: Flows
     trusted: Flows
     validation: Flows
+    tuning: Flows
+    """Taken from the test rows, where the protocol tunes the threshold on some."""
     test: Flows
     duplicates: int
     """Rows collapsed before the split."""
 
     @property
     def nbytes(self) -> int:
-        parts = self.training, self.trusted, self.validation, self.test
+        parts = self.training, self.trusted, self.validation, self.tuning, self.test
         return sum(int(part.features.estimated_size()) for part in parts)
+
+
+def as_protocol_has_them(flows: Flows, protocol: Protocol) -> Flows:
+    """The flows to split. Only the contamination paper's options change them."""
+    swapped = with_kdd_labels_swapped(flows) if protocol.swap_kdd_labels else flows
+    return swapped if protocol.preprocessing == "honest" else preprocessed(swapped)
 
 
 def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     """Each part holds the families in proportion, except the trusted rows, drawn at random."""
     rows = flows.distinct_rows if protocol.duplicates == "collapse" else np.arange(len(flows))
     duplicates, is_attack = len(flows) - len(rows), flows.is_attack
-    check_classes(flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows")
+    if flows.account.labels or not protocol.unlabelled:
+        advice = " To take them all for normal traffic, add --unlabelled."
+        check_classes(
+            flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows", advice
+        )
+    else:
+        _check_normal_rows(flows.account.source, int((~is_attack[rows]).sum()), protocol)
 
     rng = generator(seed if protocol.test_seed is None else protocol.test_seed, "test rows")
     benign = rng.permutation(rows[~is_attack[rows]])[: protocol.benign_rows]
     attacks = rng.permutation(rows[is_attack[rows]])[: protocol.attack_rows]
-    rows = np.concatenate([benign, attacks])
-    test, rest = _take(round(protocol.test_share * len(rows)), rows, flows.family, rng)
-    test = at_most(protocol.max_test_rows, test, flows.family, rng)
+    if protocol.split == "random":
+        test, rest = _test_and_rest(benign, attacks, flows.family, protocol, rng)
+    else:
+        test, rest = split_apart(flows, np.concatenate([benign, attacks]), protocol, rng)
+    test, _ = _take(protocol.max_test_rows or len(test), test, flows.family, rng)
+    tuned = 0 if protocol.threshold == "honest" else round(_TUNING_SHARE * len(test))
+    tuning, test = _take(tuned, test, flows.family, rng)
 
     rng = generator(seed, "training rows")
-    validation, rest = _take(round(protocol.validation_share * len(rows)), rest, flows.family, rng)
-    validation = at_most(protocol.max_test_rows, validation, flows.family, rng)
+    validation, rest = _take(
+        round(protocol.validation_share * (len(benign) + len(attacks))), rest, flows.family, rng
+    )
+    validation, _ = _take(protocol.max_test_rows or len(validation), validation, flows.family, rng)
     rest = at_most(protocol.max_training_rows, rest, flows.family, rng)
-    count = min(protocol.trusted_rows, len(rest) // 2)
+    verifiable = rest[~is_attack[rest]] if protocol.unlabelled else rest
+    count = min(protocol.trusted_rows, len(verifiable) // 2)
     # Whoever verifies rows makes sure to include some of each class.
-    floor = min(max(count // 20, 5), int(np.bincount(is_attack[rest]).min()) // 2)
-    trusted, training = _take(count, rest, pl.Series(is_attack), rng, floor)
-    return Split(flows[training], flows[trusted], flows[validation], flows[test], duplicates)
+    floor = min(max(count // 20, 5), int(np.bincount(is_attack[rest], minlength=2).min()) // 2)
+    trusted, _ = _take(count, verifiable, pl.Series(is_attack), rng, floor)
+    training = np.setdiff1d(rest, trusted, assume_unique=True)
+    return Split(
+        flows[training], flows[trusted], flows[validation], flows[tuning], flows[test], duplicates
+    )
 
 
-def check_classes(source: str, is_attack: np.ndarray, least: int, what: str = "rows") -> None:
+def _test_and_rest(
+    benign: Indices,
+    attacks: Indices,
+    family: pl.Series,
+    protocol: Protocol,
+    rng: np.random.Generator,
+) -> tuple[Indices, Indices]:
+    count, pool = round(protocol.test_share * len(benign)), protocol.attack_pool
+    if pool == "paper":
+        pool = pool_share(len(benign) - count, len(attacks))
+    share = protocol.test_share if pool is None else 1 - pool
+    test, rest = _take(round(share * len(attacks)), attacks, family, rng)
+    return np.concatenate([benign[:count], test]), np.sort(np.concatenate([benign[count:], rest]))
+
+
+def check_classes(
+    source: str, is_attack: np.ndarray, least: int, what: str = "rows", advice: str = ""
+) -> None:
     benign, attacks = np.bincount(is_attack, minlength=2)
     if min(benign, attacks) < least:
         problem = "too few rows" if benign and attacks else "only one class"
         raise InputError(
             f"{source} has {problem}: {benign:,} benign and {attacks:,} attack {what}, and at "
-            f"least {least} of each are needed. Add flows, or check --label and --benign."
+            f"least {least} of each are needed. Add flows, or check --label and --benign.{advice}"
+        )
+
+
+def _check_normal_rows(source: str, rows: int, protocol: Protocol) -> None:
+    training_share = 1 - protocol.test_share - protocol.validation_share
+    needed = 2 * rows_for_budget(protocol.false_alarms or USUAL_BUDGET)
+    if rows < (least := math.ceil((needed + 10) / training_share)):
+        raise InputError(
+            f"{source} is too small: it has {rows:,} distinct rows, and this needs at least "
+            f"{least:,}. Add flows."
         )
 
 

@@ -16,7 +16,17 @@ from fortinids.report.cases import Estimate
 from fortinids.text import printable
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31")
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#333333",
+    "#8c6d31",
+    "#7b52ab",
+)
 _MARKERS = "osD^vPX"
 _STYLE = {
     "axes.edgecolor": "#9aa3ad",

@@ -11,12 +11,14 @@ import jinja2
 import polars as pl
 
 from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.facts import facts
 from fortinids.pipeline import Protocol
+from fortinids.report import contamination
 from fortinids.report.cases import Cases, grouped
 from fortinids.report.comparisons import comparisons
 from fortinids.report.details import details
 from fortinids.report.drawing import Plot
-from fortinids.report.plots import sweeps, training_curves
+from fortinids.report.plots import map_of_flows, sweeps, training_curves
 from fortinids.report.tables import Table
 from fortinids.report.verdict import HARMLESS, verdict
 from fortinids.studies.spec import Spec
@@ -36,7 +38,7 @@ class Section:
     title: str
     note: str
     sizes: dict[str, int]
-    failures: Counter[str]
+    cautions: list[str]
     plots: list[Plot]
     comparisons: list[Table]
     details: list[Table]
@@ -55,24 +57,29 @@ def build_report(
     ]
     protocols = map(Protocol.model_validate_json, results["protocol"].unique(maintain_order=True))
     outcome = verdict(cases, about)
+    picture = map_of_flows(about["map"]) if "map" in about else None
+    files = _files(sections) | ({"figures/map.svg": picture.svg} if picture else {})
     page = (
         _environment()
         .get_template("report.html")
         .render(
             **about,
             note=spec.note,
-            spec_text=spec_text or spec.model_dump_json(indent=1, exclude_defaults=True),
+            spec_text=spec_text
+            or spec.model_dump_json(indent=1, exclude_defaults=True, fallback=str),
             dialect=DIALECTS[about["data"]["dialect"]].title,
             verdict=outcome,
             harmless=HARMLESS,
+            facts=facts(about["data"]),
             sections=sections,
+            picture=picture,
             trials=results["trial"].n_unique(),
             weaknesses=list(
                 dict.fromkeys(w for protocol in protocols for w in protocol.weaknesses())
             ),
         )
     )
-    return Report(page, outcome, _files(sections))
+    return Report(page, outcome, files)
 
 
 def _section(title: str, note: str, cases: Cases) -> Section:
@@ -80,14 +87,21 @@ def _section(title: str, note: str, cases: Cases) -> Section:
     failed = {
         row["trial"]: f"{row['detector_title']}: {row['error']}" for row in rows if row["error"]
     }
+    failures = Counter(failed.values()).items()
     return Section(
         title,
         note,
         {part: rows[0][f"{part}_rows"] for part in ("training", "trusted", "validation", "test")},
-        Counter(failed.values()),
-        list(sweeps(cases)),
+        [
+            *(
+                f"{counted(n, 'trial')} failed, and the means do without. {why}"
+                for why, n in failures
+            ),
+            *contamination.cautions(cases),
+        ],
+        [*sweeps(cases), *contamination.plots(cases)],
         list(comparisons(list(cases))),
-        list(details(cases)),
+        [*contamination.tables(cases), *details(cases)],
         list(training_curves(cases)),
     )
 

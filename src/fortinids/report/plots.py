@@ -1,11 +1,14 @@
 """The plots of an experiment."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fortinids.flows import BENIGN
 from fortinids.report.cases import Case, Cases, grouped
 from fortinids.report.drawing import Pens, Plot, plot
 from fortinids.studies.spec import NONE
@@ -52,3 +55,17 @@ def _curves(cases: Sequence[Case], axes: Axes, pens: Pens) -> None:
         axes.plot(range(1, len(losses) + 1), losses, **pen)  # type: ignore[arg-type]
     axes.set_xlabel("Epoch or boosting round")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def map_of_flows(points: Sequence[Mapping[str, Any]]) -> Plot:
+    def draw(axes: Axes, pens: Pens) -> None:
+        sizes = Counter(point["family"] for point in points)
+        named = {BENIGN, *dict(sizes.most_common(_MOST_CURVES - 1))}
+        groups = grouped(points, lambda p: p["family"] if p["family"] in named else "other attacks")
+        for name, group in groups.items():
+            x, y = ([point[axis] for point in group] for axis in "xy")
+            axes.scatter(x, y, s=9, alpha=0.7, linewidths=0, **pens(name))  # type: ignore[arg-type]
+        axes.set_axis_off()
+
+    note = "t-SNE of a sample. Attacks that lie among benign flows are hard for any detector."
+    return plot("Map of the flows", note, [("", draw)], height=1.8)

@@ -12,6 +12,7 @@ from fortinids.text import counted, in_sentence, percent
 HARMLESS = 0.01
 """A rise in misses plus false alarms up to this is not called damage."""
 _UNDONE, _EASED = 0.9, 0.25
+_NO_ATTACKS = "Only false alarms could be measured. To test detection, give --attacks."
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,14 @@ def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
     findings = [max(group, key=lambda finding: finding.harm) for group in found.values()]
     findings.sort(key=lambda finding: -finding.harm)
     return {
-        "headline": _headline(findings, cases),
+        "headline": _NO_ATTACKS if about["attacks"] == "none" else _headline(findings, cases),
         "findings": [
             asdict(f) | {"status": f.status, "damage": f.damage, "remedy": f.remedy}
             for f in findings
         ],
-        "advice": _advice(about["recommended"]) if "recommended" in about else None,
+        "advice": _advice(about["recommended"], about["attacks"])
+        if "recommended" in about
+        else None,
     }
 
 
@@ -151,10 +154,13 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
     )
 
 
-def _advice(model: Mapping[str, Any]) -> str:
+def _advice(model: Mapping[str, Any], attacks: str) -> str:
+    catches = (
+        f"catches {percent(model['recall'])} of {'simulated ' * (attacks == 'simulated')}attacks, "
+        f"and {percent(model['robust_recall'])} when they are disguised, with"
+    )
     return (
         f"{model['title']}, saved as model.fnids. On {model['test_rows']:,} flows that played no "
-        f"part in training or choosing it, it catches {percent(model['recall'])} of attacks, and "
-        f"{percent(model['robust_recall'])} when they are disguised, with {percent(model['fpr'])} "
-        "false alarms."
+        f"part in training or choosing it, it {'raises' if attacks == 'none' else catches} "
+        f"{percent(model['fpr'])} false alarms."
     )

@@ -1,20 +1,35 @@
-"""Simulated traffic of a smart-city network, for demos and tests.
+"""Simulated traffic of a smart-city network, for demos, tests and audits that have no attacks.
 
 Scores on simulated traffic show that a pipeline works. They say nothing about a real network.
 """
 
 import polars as pl
 
+from fortinids.errors import InputError, choices
+from fortinids.simulation import sensors
 from fortinids.simulation.capture import Capture, simulate_capture
 from fortinids.simulation.cicflowmeter import aggregate
 
-__all__ = ["Capture", "aggregate", "simulate", "simulate_capture"]
+__all__ = ["SENSORS", "Capture", "aggregate", "simulate", "simulate_capture"]
+
+SENSORS = {
+    "cicflowmeter": aggregate,
+    "zeek": sensors.zeek,
+    "suricata": sensors.suricata,
+    "argus": sensors.argus,
+    "nfdump": sensors.nfdump,
+    "netflow": sensors.netflow,
+    "nfstream": sensors.nfstream,
+}
+"""For each dialect that can be simulated, what turns packets into its columns."""
 
 
-def simulate(rows: int = 20_000, *, seed: int = 0) -> pl.DataFrame:
-    """Simulate `rows` labelled flows, in time order, in the columns of Java CICFlowMeter v4.
+def simulate(rows: int = 20_000, *, seed: int = 0, dialect: str = "cicflowmeter") -> pl.DataFrame:
+    """Simulate `rows` labelled flows, in time order, in the columns of a dialect.
 
     About 35% are attacks, and every family is present from 500 rows up. To change the packets
-    first, call `simulate_capture` and then `aggregate`.
+    first, call `simulate_capture` and then one of the `SENSORS`.
     """
-    return aggregate(simulate_capture(rows, seed=seed))
+    if dialect not in SENSORS:
+        raise InputError(f"Cannot simulate {dialect!r} flows. {choices(dialect, SENSORS)}")
+    return SENSORS[dialect](simulate_capture(rows, seed=seed))

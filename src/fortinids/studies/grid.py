@@ -36,7 +36,10 @@ def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
         for written in spec.experiment:
             protocol = spec.protocol_of(written)
             check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
-            split(flows, protocol, first_seed)
+            for needs_labels in {Recipe(detector=d).needs_labels for d in written.detectors}:
+                split(
+                    flows, protocol.model_copy(update={"unlabelled": not needs_labels}), first_seed
+                )
             experiment = written.model_copy(
                 update={"poisons": tuple(map(settled, written.poisons))}
             )
@@ -64,11 +67,12 @@ def _trials(experiment: Experiment, protocol: Protocol, seed: int) -> Iterator[T
     controls = _controls(chains) if experiment.controls else []
     for poison, detector in itertools.product(poisons, experiment.detectors):
         for control, defences in [*((None, chain) for chain in chains), *controls * bool(poison)]:
+            recipe = Recipe(detector=detector, defences=defences)
             yield Trial(
-                protocol=protocol,
+                protocol=protocol.model_copy(update={"unlabelled": not recipe.needs_labels}),
                 seed=seed,
                 poison=poison,
-                recipe=Recipe(detector=detector, defences=defences),
+                recipe=recipe,
                 control=control,
                 evasions=evasions,
             )

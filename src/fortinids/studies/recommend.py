@@ -22,11 +22,15 @@ _FINAL = {"validation_share": 0, "max_training_rows": 100_000, "max_test_rows": 
 
 
 def recommend(outcomes: Mapping[Trial, Outcome]) -> Entry:
-    """The trial that trains the best recipe for shipping. Only one that was attacked can win."""
+    """The trial that trains the best recipe for shipping.
+
+    If any was attacked, only such a one can win. With no attack flows at all, the first does.
+    """
     errors: dict[Recipe, list[float]] = defaultdict(list)
     examples: dict[Recipe, Trial] = {}
+    any_attacked = any(trial.evasions for trial in outcomes)
     for trial, outcome in outcomes.items():
-        if trial.evasions and not trial.poison and not trial.control:
+        if bool(trial.evasions) == any_attacked and not trial.poison and not trial.control:
             errors[trial.recipe].append(_validation_error(outcome.records[0]))
             examples.setdefault(trial.recipe, trial)
     best = examples[min(errors, key=lambda recipe: fmean(errors[recipe]))]
@@ -49,5 +53,7 @@ def _validation_error(record: Record) -> float:
     """False alarms plus misses, with half of the attacks plain and half disguised."""
     if "error" in record:
         return float("inf")
+    if record["validation_robust_recall"] is None:
+        return 0
     recall = (record["validation_recall"] + record["validation_robust_recall"]) / 2
     return float(record["validation_fpr"] + 1 - recall)

@@ -22,13 +22,15 @@ _TEXT = (
 _RATES = (
     "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
     "transfer_success", "newly_wrong", "poison_caught", "good_rows_kept", "validation_recall",
-    "validation_fpr", "validation_robust_recall", "threshold", "eps", "training_seconds",
+    "validation_fpr", "validation_robust_recall", "threshold", "eps", "contamination",
+    "training_seconds",
     "evasion_seconds",
 )  # fmt: skip
 _COUNTS = (
     "seed", "rounds", "true_positives", "false_positives", "false_negatives", "true_negatives",
     "duplicate_rows", "training_rows", "trusted_rows", "validation_rows", "test_rows",
-    "poisoned_rows", "added_rows", "unchanged_rows",
+    "poisoned_rows", "benign_rows_left_out",
+    "added_rows", "unchanged_rows",
 )  # fmt: skip
 SCHEMA = pl.Schema(
     {
@@ -82,6 +84,7 @@ def tabulate(
             "defence": " + ".join(map(str, chain)) or NONE,
             "control": trial.control or NONE,
             "defence_title": _CONTROL_TITLES.get(trial.control or NONE, "{}").format(chain_title),
+            "contamination": _contamination(trial),
             "rounds": sum(getattr(DEFENCES.build(step), "rounds", 0) for step in chain),
         }
         for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
@@ -90,6 +93,12 @@ def tabulate(
                 met |= {"evasion_title": evasions[evasion], "eps": EVASIONS.build(evasion).eps}
             rows.append(described | met | record)
     return pl.DataFrame(rows, schema=SCHEMA)
+
+
+def _contamination(trial: Trial) -> float | None:
+    if not trial.protocol.unlabelled:
+        return None
+    return float(getattr(POISONS.build(trial.poison), "rate", 0)) if trial.poison else 0
 
 
 def _titles(choices: Iterable[Choice], title: Callable[[Choice], str]) -> dict[Choice, str]:

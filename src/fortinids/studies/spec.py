@@ -85,6 +85,8 @@ class Experiment(Settings):
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         for detector in self.detectors:
+            for poison in filter(None, self.poisons):
+                POISONS.build(poison).check(DETECTORS.find(detector.name))
             for evasion in self.evasions:
                 check_applies(EVASIONS.build(evasion), DETECTORS.find(detector.name))
             for defences in self.defences:
@@ -98,8 +100,19 @@ class Spec(Settings):
     title: str = "Study"
     note: str = ""
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
+    dataset: str | None = None
+    """The public dataset to download and use, if no data is given."""
+    map: bool = False
+    """Whether the report shows a t-SNE map of the flows."""
     protocol: Protocol = Protocol()
     experiment: Annotated[tuple[Experiment, ...], Field(min_length=1)]
+
+    def without_attacks(self) -> Self:
+        """Only the first experiment's detectors, for flows with no attack to measure."""
+        plain = {"title": "False alarms", "note": "", "poisons": (None,), "evasions": ()}
+        return self.model_copy(
+            update={"experiment": (self.experiment[0].model_copy(update=plain),)}
+        )
 
     def protocol_of(self, experiment: Experiment) -> Protocol:
         own = experiment.protocol

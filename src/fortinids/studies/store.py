@@ -1,5 +1,6 @@
 """Finished trials on disk, a file each, so that a study resumes where it stopped."""
 
+import functools
 import hashlib
 import json
 from importlib.metadata import version
@@ -8,6 +9,7 @@ from pathlib import Path
 import fortinids
 from fortinids.flows import Flows
 from fortinids.outputs import replacing, write_text
+from fortinids.parts import source_digest
 from fortinids.studies.trial import Outcome, Trial
 
 FORMAT_VERSION = 1
@@ -23,10 +25,13 @@ class Store:
 
     def __init__(self, folder: Path, flows: Flows) -> None:
         self._folder = folder
+        self._source_digest = functools.cache(source_digest)
         self._setting = (flows.digest() + _method_digest()).encode()
 
     def key(self, trial: Trial) -> str:
-        return hashlib.sha256(self._setting + trial.model_dump_json().encode()).hexdigest()[:20]
+        sources = "".join(map(self._source_digest, trial.parts()))
+        described = trial.model_dump_json(fallback=repr) + sources
+        return hashlib.sha256(self._setting + described.encode()).hexdigest()[:20]
 
     def get(self, trial: Trial) -> Outcome | None:
         """The stored outcome, or None if it is absent or unreadable and must be run again."""
@@ -45,7 +50,7 @@ class Store:
                 file.write(outcome.model)
         stored = {
             "format_version": FORMAT_VERSION,
-            "trial": trial.model_dump(mode="json"),
+            "trial": trial.model_dump(mode="json", fallback=str),
             "has_model": outcome.model is not None,
             "records": outcome.records,
         }

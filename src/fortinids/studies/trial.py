@@ -5,17 +5,23 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from fortinids.arrays import Mask, Scores
 from fortinids.attacks.evasion import EVASIONS, Target, attempt
-from fortinids.attacks.poisoning import POISONS, Opening, Poisoned, poison
+from fortinids.attacks.poisoning import POISONS, Poisoned
 from fortinids.defences import DEFENCES, Defender
-from fortinids.errors import TrainingError
+from fortinids.detectors import DETECTORS
+from fortinids.errors import TooFewRows, TrainingError
 from fortinids.evaluation.metrics import measure, share
+from fortinids.evaluation.thresholds import best_f1
 from fortinids.flows import Flows
 from fortinids.model import Model
 from fortinids.parts import Choice, Settings
-from fortinids.pipeline import Prepared, Protocol, Recipe, Split, fit, prepare, split
+from fortinids.pipeline import Prepared, Protocol, Recipe, as_protocol_has_them, fit, split
+from fortinids.pipeline.contamination_paper import best_f1_near_prevalence
+from fortinids.pipeline.finishing import finish
+from fortinids.studies.training_set import training_set
 from fortinids.workshop import Memo, Workshop
 
 Control = Literal["trusted-only", "random-drop", "oracle"]
@@ -33,6 +39,14 @@ class Trial(Settings):
     evasions: tuple[Choice, ...] = ()
     keep_model: bool = False
 
+    def parts(self) -> list[type]:
+        return [
+            DETECTORS.find(self.recipe.detector.name),
+            *(DEFENCES.find(choice.name) for choice in self.recipe.defences),
+            *(EVASIONS.find(choice.name) for choice in self.evasions),
+            *([POISONS.find(self.poison.name)] if self.poison else []),
+        ]
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -44,24 +58,27 @@ class Outcome:
 def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
     """A fit that fails is a result too: it is recorded, and the study goes on."""
     workshop = Workshop(trial.seed, memo)
-    parts = memo.get(
-        ("split", trial.protocol, trial.seed), lambda: split(flows, trial.protocol, trial.seed)
-    )
-    prepared = memo.get(
-        ("prepare", trial.protocol, trial.seed),
-        lambda: prepare(parts.training, parts.trusted, trial.protocol, workshop),
-    )
+    protocol = trial.protocol
+    table = memo.get(("flows", protocol), lambda: as_protocol_has_them(flows, protocol))
+    parts = memo.get(("split", protocol, trial.seed), lambda: split(table, protocol, trial.seed))
+    prepared, given = training_set(parts, trial.protocol, trial.poison, workshop)
     sizes = {
         "duplicate_rows": parts.duplicates,
-        "training_rows": len(prepared.rows),
+        "training_rows": len(given.rows),
         "trusted_rows": len(parts.trusted),
         "validation_rows": len(parts.validation),
         "test_rows": len(parts.test),
+        "poisoned_rows": int(given.tampered.sum()),
+        "benign_rows_left_out": given.left_out,
     }
     try:
-        model, training = _train(trial, parts, prepared, workshop)
-    except TrainingError as error:
+        model, training = _train(trial, given, prepared, workshop)
+    except (TrainingError, TooFewRows) as error:
         return Outcome([sizes | {"error": str(error)}] * (1 + len(trial.evasions)))
+    if len(parts.tuning):
+        tune = best_f1 if trial.protocol.threshold == "best-f1" else best_f1_near_prevalence
+        threshold = tune(parts.tuning.is_attack, model.suspicion(parts.tuning.features))
+        model = replace(model, threshold=threshold)
     target = Target(model.detector, model.threshold, prepared.space, prepared.rows, workshop)
     records = _test(trial, model, target, parts.test)
     if len(parts.validation):
@@ -70,16 +87,16 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
             record |= {
                 f"validation_{key}": check[key] for key in ("recall", "fpr", "robust_recall")
             }
-    return Outcome(
-        [sizes | training | record for record in records],
-        model.to_bytes() if trial.keep_model else None,
-    )
+    records = [sizes | training | record for record in records]
+    if not trial.keep_model:
+        return Outcome(records)
+    family = pl.concat([parts.training.family, parts.trusted.family])
+    return Outcome(records, finish(model, given.rows, family, workshop).to_bytes())
 
 
 def _train(
-    trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop
+    trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop
 ) -> tuple[Model, Record]:
-    given = _poisoned(trial, parts, prepared, workshop)
     rows, start = given.rows, workshop.memo.clock()
     if trial.control:
         kept = _kept_by_control(trial, given, prepared, workshop)
@@ -92,29 +109,13 @@ def _train(
     weights = model.detector.importance(prepared.rows.x)
     importance = {} if weights is None else model.encoder.by_source(weights)
     return model, {
-        "poisoned_rows": int(given.tampered.sum()),
         "poison_caught": share(~kept[given.tampered]),
         "good_rows_kept": share(kept[~given.tampered & ~given.rows.trusted]),
         "added_rows": model.training["added_rows"],
-        "threshold": model.threshold,
         "importance": [{"feature": name, "share": value} for name, value in importance.items()],
         "training_curve": model.detector.training_curve(),
         "training_seconds": seconds,
     }
-
-
-def _poisoned(trial: Trial, parts: Split, prepared: Prepared, workshop: Workshop) -> Poisoned:
-    rows, encoder = prepared.rows, prepared.encoder
-    if trial.poison is None:
-        return Poisoned(rows, np.zeros(len(rows), bool))
-    attack = POISONS.build(trial.poison)
-
-    def work() -> Poisoned:
-        is_number = np.array([name in encoder.numbers for name in encoder.sources])
-        opening = Opening(rows[~rows.trusted], parts.training.family, is_number, workshop)
-        return poison(attack, opening, rows[rows.trusted])
-
-    return workshop.memo.get(("poison", trial.protocol, trial.seed, trial.poison), work)
 
 
 def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop) -> Mask:
@@ -161,6 +162,7 @@ def _measured(flows: Flows, scores: Scores, threshold: float) -> Record:
     record = asdict(measure(flows.family, scores, threshold))
     mistakes = np.packbits((scores > threshold) != flows.is_attack)
     return record | {
+        "threshold": threshold,
         "families": [{"family": name, **values} for name, values in record["families"].items()],
         "mistakes": base64.b64encode(mistakes.tobytes()).decode(),
     }

@@ -1,12 +1,15 @@
 """Checking the arguments that several verbs take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from fortinids.errors import InputError, explain
+from fortinids.flows import Sources
 from fortinids.model import Model
+from fortinids.model.onnx import load_onnx
 from fortinids.outputs import PathLike
 
 T = TypeVar("T")
@@ -20,7 +23,11 @@ def checked(name: str, value: T, kind: Any) -> T:
     return valid
 
 
-def as_model(model: Model | PathLike) -> Model:
+def as_model(model: Model | PathLike, flows: Sources, columns: Sequence[str] = ()) -> Model:
+    if not isinstance(model, Model) and Path(model).suffix.lower() == ".onnx":
+        return load_onnx(model, flows, columns)
+    if columns:
+        raise InputError("--columns is for ONNX models. A FortiNIDS model knows its columns.")
     return model if isinstance(model, Model) else Model.load(model)
 
 

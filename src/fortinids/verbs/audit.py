@@ -1,22 +1,34 @@
 """The audit: break detectors, defend them, and recommend one."""
 
-from collections.abc import Collection, Iterable
+import io
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Literal, Unpack
 
-from fortinids.flows import Flows, Sources, read_flows
+import numpy as np
+
+from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, read_flows
+from fortinids.model import Model
 from fortinids.outputs import PathLike
+from fortinids.pipeline import Protocol
 from fortinids.simulation import simulate
 from fortinids.studies.grid import expand
 from fortinids.studies.recommend import describe_recommended, recommend
 from fortinids.studies.runner import Progress
+from fortinids.studies.spec import Spec, load_spec
 from fortinids.verbs.arguments import checked, listed
+from fortinids.verbs.attack_flows import given_attacks, simulated_attacks, together
 from fortinids.verbs.campaign import MODEL, Campaign
 from fortinids.verbs.requirements import Requirement
+from fortinids.verbs.scoring import Scoring
 from fortinids.verbs.study import Study
 
-_DEMO_ROWS = 10_000
-_DEMO_SEEDS = 2
+SplitBy = Literal["random", "time", "host"]
+
+_MAX_ROWS = 300_000
+_DEMO_ROWS, _DEMO_SEEDS = 8000, 2
+_SUSPECTS = 20
 
 
 @dataclass(frozen=True)
@@ -37,23 +49,42 @@ def audit(
     output: PathLike,
     *,
     require: str | Iterable[str] = (),
+    unlabelled: bool = False,
+    attacks: Sources | None = None,
+    split: SplitBy = "random",
     seeds: int | None = None,
     workers: int | None = None,
-    label: str | None = None,
-    benign: str | Collection[str] = (),
-    ignore: str | Collection[str] = (),
     seed: int = 0,
     progress: Progress | None = None,
+    **reading: Unpack[Reading],
 ) -> Audit:
     """Train detectors on the flows, poison and evade them, try the defences, and say what to ship.
 
-    `require` holds conditions on the recommended model, such as "robust_recall>=0.95". The other
-    arguments are those of `study`, and so are the outputs, with `model.fnids` added.
+    The outputs are those of `study`, with `model.fnids` added, and so are the other arguments.
+
+    Args:
+        require: Conditions on the recommended model, such as "robust_recall>=0.95".
+        unlabelled: Take all flows for normal traffic, even if they have labels.
+        attacks: Known attack flows of the same format. Without them, an audit of unlabelled
+            flows uses simulated ones.
+        split: Test on random flows, on the latest ones, or on those of other hosts.
     """
     requirements = [Requirement.parse(text) for text in listed(require)]
-    campaign = Campaign.plan("audit", flows, output, seed=seed, seeds=seeds, workers=workers)
-    read = read_flows(flows, label=label, benign=benign, ignore=ignore)
-    return _audit(campaign, read, requirements, progress)
+    inputs = [flows] if attacks is None else [flows, attacks]
+    campaign = Campaign.plan("audit", inputs, output, seed=seed, seeds=seeds, workers=workers)
+    campaign = replace(campaign, spec=_split_by(campaign.spec, checked("split", split, SplitBy)))
+    reading["max_rows"] = reading.get("max_rows") or _MAX_ROWS
+    own = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
+    known = None if attacks is None else given_attacks(attacks, own.schema, seed)
+    if own.is_labelled:
+        return _audit(campaign, own, together(own, known), requirements, progress)
+
+    added = known or simulated_attacks(own.schema, seed)
+    spec, text = load_spec("audit-unlabelled")
+    spec = _split_by(spec.model_copy(update={"seeds": campaign.spec.seeds}), split)
+    campaign = replace(campaign, spec=spec if added else spec.without_attacks(), spec_text=text)
+    source = "given" if known else "simulated" if added else "none"
+    return _audit(campaign, own, together(own, added), requirements, progress, attacks=source)
 
 
 def demo(
@@ -65,24 +96,47 @@ def demo(
     progress: Progress | None = None,
 ) -> Audit:
     """Audit simulated traffic of a smart-city network."""
-    traffic = simulate(_DEMO_ROWS, seed=abs(checked("seed", seed, int)))
     seeds = _DEMO_SEEDS if seeds is None else seeds
-    campaign = Campaign.plan("audit", traffic, output, seed=seed, seeds=seeds, workers=workers)
-    flows = read_flows(traffic)
-    account = replace(flows.account, files=["simulated smart-city traffic"], simulated=True)
-    return _audit(campaign, replace(flows, account=account), [], progress)
+    campaign = Campaign.plan("audit", [], output, seed=seed, seeds=seeds, workers=workers)
+    flows = read_flows(simulate(_DEMO_ROWS, seed=campaign.seed))
+    flows.account.files[:] = ["simulated smart-city traffic"]
+    return _audit(campaign, flows, flows, [], progress, simulated=True)
+
+
+def _split_by(spec: Spec, split: SplitBy) -> Spec:
+    protocol: Protocol = spec.protocol.model_copy(update={"split": split})
+    return spec.model_copy(update={"protocol": protocol})
 
 
 def _audit(
-    campaign: Campaign, flows: Flows, requirements: list[Requirement], progress: Progress | None
+    campaign: Campaign,
+    own: Flows,
+    flows: Flows,
+    requirements: list[Requirement],
+    progress: Progress | None,
+    **extra: Any,
 ) -> Audit:
+    """`own` are the user's flows as they came, and `flows` those that the trials use."""
     entries = expand(campaign.spec, campaign.seed, flows)
     with campaign.running(flows, progress) as runner:
-        outcomes = runner.run([entry.trial for entry in entries], still_to_come=1)
-        final = recommend(outcomes)
+        final = recommend(runner.run([entry.trial for entry in entries], still_to_come=1))
         results = runner.results([*entries, final])
-        recommended = describe_recommended(results)
-        checks = [requirement.check(recommended) for requirement in requirements]
-        extra = {"recommended": recommended, "requirements": checks}
-        model = runner.run([final.trial])[final.trial].model
-        return Audit(campaign.folder, results, campaign.publish(flows, results, extra, model))
+        extra["recommended"] = describe_recommended(results)
+        extra["requirements"] = [wanted.check(extra["recommended"]) for wanted in requirements]
+        model = runner.run([final.trial])[final.trial].model or b""
+        if not own.is_labelled:
+            extra["suspects"] = _suspects(Model.from_file(io.BytesIO(model)), own)
+        return Audit(campaign.folder, results, campaign.publish(own, results, extra, model))
+
+
+def _suspects(model: Model, flows: Flows) -> list[dict[str, Any]]:
+    """The distinct flows with the highest scores, among those that raise an alert."""
+    distinct = flows[flows.distinct_rows]
+    top = distinct[np.argsort(-model.suspicion(distinct.features), kind="stable")[:_SUSPECTS]]
+    identity = top.identity.drop(NUMBER_OF_ROW)
+    table = Scoring(model, explain=True).table(top.features, top.identity[NUMBER_OF_ROW], [])
+    return [
+        {"row": row["row"], "score": row["score"], "identity": who, "reasons": row["reasons"] or []}
+        for row, who in zip(table.to_dicts(), identity.to_dicts() or [{}] * len(top), strict=True)
+        if row["alert"]
+    ]

@@ -16,7 +16,9 @@ from pydantic import Field
 from fortinids.cores import cores
 from fortinids.errors import FortiNIDSError, InputError
 from fortinids.flows import Flows, Sources, paths_in
+from fortinids.flows.inspection import describe
 from fortinids.outputs import PathLike, check_output, write_all
+from fortinids.studies.flow_map import flow_map
 from fortinids.studies.runner import Progress, Runner
 from fortinids.studies.spec import MAX_SEEDS, Spec, load_spec
 from fortinids.studies.store import FORMAT_VERSION, Store, versions
@@ -38,7 +40,7 @@ class Campaign:
     def plan(
         cls,
         source: PathLike | Mapping[str, Any],
-        data: Sources,
+        inputs: Sequence[Sources],
         output: PathLike,
         *,
         seed: int,
@@ -51,9 +53,9 @@ class Campaign:
         workers = checked("workers", workers, Annotated[int, Field(ge=1, le=1024)] | None)
         spec, text = load_spec(source)
         spec = spec.model_copy(update={"seeds": seeds or spec.seeds})
-        inputs, folder = paths_in(data), Path(output)
+        paths, folder = [path for data in inputs for path in paths_in(data)], Path(output)
         for name in (REPORT, SUMMARY, RESULTS, MODEL, f"{_TRIALS}/lock"):
-            check_output(folder / name, inputs)
+            check_output(folder / name, paths)
         return cls(spec, text, seed, folder, workers or cores())
 
     @contextmanager
@@ -83,6 +85,8 @@ class Campaign:
         from fortinids.report import build_report
 
         about = self._about(flows) | dict(extra or {})
+        if self.spec.map:
+            about["map"] = flow_map(flows, self.seed)
         report = build_report(results, about, self.spec, self.spec_text)
         summary = about | {"verdict": report.verdict, "files": sorted(report.files)}
         table = io.BytesIO()
@@ -100,23 +104,14 @@ class Campaign:
         return summary
 
     def _about(self, flows: Flows) -> dict[str, Any]:
-        account = flows.account
+        data = describe(flows)
         return {
             "format_version": FORMAT_VERSION,
             "title": self.spec.title,
             "seeds": list(range(self.seed, self.seed + self.spec.seeds)),
-            "data": {
-                "files": _without_common_folder(account.files),
-                "simulated": account.simulated,
-                "dialect": flows.schema.dialect,
-                "rows": account.rows,
-                "skipped": dict(account.skipped),
-                "duplicates": len(flows) - len(flows.distinct_rows),
-                "missing_values": account.missing_values,
-                "labels": flows.label_counts(),
-                "features": flows.features.columns,
-                "left_out": account.left_out,
-            },
+            "simulated": False,
+            "attacks": "labelled",
+            "data": data | {"files": _without_common_folder(data["files"])},
             "versions": versions(),
         }
 

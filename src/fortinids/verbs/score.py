@@ -1,58 +1,105 @@
 """Scoring flows with a trained model."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import overload
 
 import polars as pl
 
-from fortinids.flows import Account, Sources, paths_in, stream_flows
+from fortinids.errors import InputError
+from fortinids.flows import Sources, paths_in
+from fortinids.flows.files.live import Following
 from fortinids.model import Model
+from fortinids.model.explaining import in_one_line
 from fortinids.outputs import PathLike, check_output
-from fortinids.sheets import check_format, write_blocks
+from fortinids.sheets import STANDARD_OUTPUT, Format, append_blocks, format_of, write_blocks
 from fortinids.verbs.arguments import as_model
-
-
-@dataclass(frozen=True)
-class Scored:
-    """What went into a file of scores."""
-
-    rows: int
-    alerts: int
-    skipped: dict[str, int]
-    """Rows that could not be scored, by reason."""
+from fortinids.verbs.scoring import Scored, Scoring
 
 
 @overload
-def score(model: Model | PathLike, flows: Sources, output: None = None) -> pl.DataFrame: ...
-@overload
-def score(model: Model | PathLike, flows: Sources, output: PathLike) -> Scored: ...
 def score(
-    model: Model | PathLike, flows: Sources, output: PathLike | None = None
+    model: Model | PathLike, flows: Sources, *, explain: bool = ..., columns: Sequence[str] = ...
+) -> pl.DataFrame: ...
+@overload
+def score(
+    model: Model | PathLike,
+    flows: Sources,
+    output: PathLike,
+    *,
+    explain: bool = ...,
+    columns: Sequence[str] = ...,
+    format: Format | None = ...,
+    until: threading.Event | None = ...,
+) -> Scored: ...
+def score(
+    model: Model | PathLike,
+    flows: Sources,
+    output: PathLike | None = None,
+    *,
+    explain: bool = False,
+    columns: Sequence[str] = (),
+    format: Format | None = None,
+    until: threading.Event | None = None,
 ) -> pl.DataFrame | Scored:
     """Score each flow, in input order.
 
-    The columns are `row`, `score` (higher is more suspicious), `alert` (0 or 1), and then those
-    that identify a flow. `row` counts the input's records from 0, so a damaged one leaves a gap.
+    The columns are `row`, `score` (higher is more suspicious), `alert` (0 or 1), those that
+    identify a flow, and for alerts their likely `families`, if the model knows any. `row` counts
+    the input's records from 0, so a skipped one leaves a gap.
 
-    Without an `output`, the result is that table. With one (.csv, .parquet or .jsonl), the table
-    is written block by block, in bounded memory, and the result is a count.
+    Without an `output`, the result is that table. With one, the table is written block by block,
+    in bounded memory, and the result is a count.
+
+    Args:
+        model: A model, or its file.
+        flows: Files, folders, globs, data frames, or "-" for standard input.
+        output: A .csv, .parquet or .jsonl file, or "-" for standard output.
+        explain: Add the `reasons` for each alert.
+        columns: The inputs of an ONNX model, in order.
+        format: That of the output, if its name does not say.
+        until: Follow the one log in `flows` as it grows, adding to `output`, until this is set.
     """
-    if output is not None:
-        check_format(output)
-        check_output(output, paths_in(flows) + ([] if isinstance(model, Model) else [model]))
-    loaded, account, alerts = as_model(model), Account(), 0
-
-    def blocks() -> Iterator[pl.DataFrame]:
-        nonlocal alerts
-        for numbers, features, identity in stream_flows(flows, loaded.schema, account):
-            scores = loaded.suspicion(features)
-            is_alert = scores > loaded.threshold
-            alerts += int(is_alert.sum())
-            own = pl.DataFrame({"row": numbers, "score": scores, "alert": is_alert.astype("int8")})
-            yield own.hstack([c.alias(f"input {c.name}") if c.name in own else c for c in identity])
-
     if output is None:
-        return pl.concat(blocks())
-    write_blocks(output, blocks())
-    return Scored(account.rows, alerts, dict(account.skipped))
+        return pl.concat(Scoring(as_model(model, flows, columns), explain=explain).blocks(flows))
+    written = format_of(output, format)
+    if output != STANDARD_OUTPUT:
+        check_output(output, paths_in(flows) + ([] if isinstance(model, Model) else [model]))
+    scoring = Scoring(as_model(model, flows, columns), explain=explain, live=until is not None)
+    blocks = scoring.blocks(flows) if until is None else _following(scoring, flows, until)
+    write = append_blocks if until or output == STANDARD_OUTPUT else write_blocks
+    write(output, map(_flat, blocks) if written == "csv" else blocks, written)
+    return scoring.summary
+
+
+def follow(
+    model: Model | PathLike,
+    log: PathLike,
+    *,
+    explain: bool = False,
+    until: threading.Event | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Yield the scores of a log from its start, and then as it grows, through any rotation."""
+    scoring = Scoring(as_model(model, log), explain=explain, live=True)
+    return _following(scoring, log, until or threading.Event())
+
+
+def _following(scoring: Scoring, log: Sources, until: threading.Event) -> Iterator[pl.DataFrame]:
+    paths = paths_in(log)
+    if len(paths) != 1 or not Path(paths[0]).is_file():
+        raise InputError("--follow takes one log file. Standard input is followed without it.")
+    try:
+        yield from scoring.blocks(Following(paths[0], until))
+    except InputError:
+        if not until.is_set() or scoring.summary.rows:  # To stop before any flow came is no error.
+            raise
+
+
+def _flat(block: pl.DataFrame) -> pl.DataFrame:
+    """CSV has no lists."""
+    lists = [name for name, kind in block.schema.items() if kind == pl.List]
+    return block.with_columns(
+        in_one_line(pl.col(name)) if name == "reasons" else pl.col(name).list.join("; ")
+        for name in lists
+    )

@@ -1,13 +1,15 @@
 """Running a grid of trials, and reporting on it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
-from fortinids.flows import Sources, read_flows
+from fortinids.errors import InputError
+from fortinids.flows import Reading, Sources, read_flows
+from fortinids.flows.datasets import download
 from fortinids.outputs import PathLike
 from fortinids.studies.grid import expand
 from fortinids.studies.runner import Progress
@@ -29,16 +31,14 @@ class Study:
 
 def study(
     spec: PathLike | Mapping[str, Any],
-    data: Sources,
+    data: Sources | None,
     output: PathLike,
     *,
     seeds: int | None = None,
     workers: int | None = None,
-    label: str | None = None,
-    benign: str | Collection[str] = (),
-    ignore: str | Collection[str] = (),
     seed: int = 0,
     progress: Progress | None = None,
+    **reading: Unpack[Reading],
 ) -> Study:
     """Run every trial of a spec, and write the report, summary, results and tables to `output`.
 
@@ -46,18 +46,22 @@ def study(
 
     Args:
         spec: A preset's name, a TOML file, or a dictionary of that shape.
-        data: Files, folders, globs or data frames, all of one format.
+        data: Files, folders, globs or data frames, all of one format. With None, the dataset
+            that the spec names is downloaded.
         output: A folder.
         seeds: How many seeds to run, if not the spec's number.
         workers: How many processes to run. By default, one for each core.
-        label: The column of labels, if it has no usual name.
-        benign: The labels that mean benign, if they are not the usual ones.
-        ignore: Columns that must not become features.
         seed: The first seed.
         progress: Called with the number of trials finished, and the number in all.
+        reading: See `Reading`.
     """
-    campaign = Campaign.plan(spec, data, output, seed=seed, seeds=seeds, workers=workers)
-    flows = read_flows(data, label=label, benign=benign, ignore=ignore)
+    inputs = [] if data is None else [data]
+    campaign = Campaign.plan(spec, inputs, output, seed=seed, seeds=seeds, workers=workers)
+    if data is None:
+        if campaign.spec.dataset is None:
+            raise InputError("The spec names no dataset. Give flows with --data.")
+        data = download(campaign.spec.dataset)
+    flows = read_flows(data, seed=seed, **reading)
     entries = expand(campaign.spec, campaign.seed, flows)
     with campaign.running(flows, progress) as runner:
         results = runner.results(entries)

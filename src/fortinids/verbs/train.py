@@ -1,17 +1,24 @@
 """Training one model."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
 
 from fortinids.defences import DEFENCES
-from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.errors import InputError
-from fortinids.flows import Sources, paths_in, read_flows
+from fortinids.evaluation.thresholds import USUAL_BUDGET, check_budget
+from fortinids.flows import BENIGN, Flows, Reading, Sources, paths_in, read_flows
+from fortinids.flows.collecting import Labels
 from fortinids.model import Model
+from fortinids.model.model import check_storable
 from fortinids.outputs import PathLike, check_output
-from fortinids.parts import Seed
+from fortinids.parts import Choice, Seed
 from fortinids.pipeline import Protocol, Recipe, check_classes, fit, prepare
+from fortinids.pipeline.finishing import finish
 from fortinids.pipeline.protocol import FalseAlarms
 from fortinids.verbs.arguments import checked, listed
 from fortinids.workshop import Memo, Workshop
@@ -23,48 +30,68 @@ def train(
     flows: Sources,
     output: PathLike | None = None,
     *,
-    detector: str | None = None,
+    detector: Any = None,
     defences: str | Iterable[str] | None = None,
+    unlabelled: bool = False,
     trusted: Sources | None = None,
     false_alarms: float | None = None,
     options: Mapping[str, Any] | None = None,
-    label: str | None = None,
-    benign: str | Collection[str] = (),
-    ignore: str | Collection[str] = (),
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Model:
     """Train a model on flows, and save it to `output` if that is given.
+
+    Labelled flows give a classifier, and unlabelled ones an anomaly detector. An anomaly detector
+    that is asked for by name learns from the benign rows of labelled flows.
 
     Args:
         flows: Files, folders, globs or data frames, all of one format.
         output: Where to write the model's file.
-        detector: A name from `fortinids.detectors.DETECTORS`.
+        detector: A name from `fortinids.detectors.DETECTORS`, or a scikit-learn-style estimator.
         defences: Names of defences to apply in order, or "none". By default, the best that the
             inputs allow.
-        trusted: A few flows whose labels a person has verified.
-        false_alarms: The share of benign flows that may raise an alert. Without it, a flow does
-            so if an attack is more likely than not.
+        unlabelled: Take all flows for normal traffic, even if they have labels.
+        trusted: A few flows that a person has verified. Those without a label are benign.
+        false_alarms: The share of benign flows that may raise an alert. Without it, a classifier
+            alerts if an attack is more likely than not, and an anomaly detector on 1%.
         options: The detector's options, and a defence's as "name.option".
-        label: The column of labels, if it has no usual name.
-        benign: The labels that mean benign, if they are not the usual ones.
-        ignore: Columns that must not become features.
         seed: The same seed and flows give the same model.
+        reading: See `Reading`.
     """
     workshop = Workshop(checked("seed", seed, Seed), Memo())
-    protocol = Protocol(false_alarms=checked("false_alarms", false_alarms, FalseAlarms | None))
-    if defences is None:
-        defences = () if trusted is None else "roni"
-    recipe = _recipe(detector or DEFAULT_CLASSIFIER, listed(defences), options or {})
+    budget = checked("false_alarms", false_alarms, FalseAlarms | None)
+    chosen = None if detector is None else DETECTORS.choose(detector)
+    kind = None if chosen is None else DETECTORS.find(chosen.name)
+    if kind and kind.needs_labels and unlabelled:
+        raise InputError(f"{kind.kind} needs labels. Leave out --unlabelled, or --detector.")
     if output is not None:
         check_output(output, paths_in(flows) + ([] if trusted is None else paths_in(trusted)))
+        if kind:
+            check_storable(kind)
 
-    training = read_flows(flows, label=label, benign=benign, ignore=ignore)
-    check_classes(training.account.source, training.is_attack, MIN_ROWS_PER_CLASS)
-    verified = None if trusted is None else read_flows(trusted, like=training.schema)
-    prepared = prepare(training, verified, protocol, workshop)
-    model = fit(recipe, prepared.rows, prepared, workshop).model
-    read = {"labels": training.label_counts(), "skipped": dict(training.account.skipped)}
-    model = replace(model, training=model.training | read)
+    labels: Labels = (
+        "needed" if kind and kind.needs_labels else "ignored" if unlabelled else "if any"
+    )
+    training = read_flows(flows, labels=labels, seed=seed, **reading)
+    default = DEFAULT_CLASSIFIER if training.is_labelled else DEFAULT_ANOMALY_DETECTOR
+    if defences is None:
+        defences = "roni" if trusted is not None and training.is_labelled else ()
+    recipe = _recipe(chosen or Choice(name=default), listed(defences), options or {})
+    verified = None if trusted is None else _verified(trusted, training)
+    usable = _usable(training, recipe, budget)
+
+    protocol = Protocol(false_alarms=budget, unlabelled=not recipe.needs_labels)
+    prepared = prepare(usable, verified, protocol, workshop)
+    fitted = fit(recipe, prepared.rows, prepared, workshop)
+    family = pl.concat([part.family for part in (usable, verified) if part is not None])
+    model = finish(fitted.model, prepared.rows[fitted.kept], family, workshop)
+    account = training.account
+    read = {
+        "read_rows": account.rows,
+        "labels": dict(account.labels),
+        "skipped": dict(account.skipped),
+    }
+    model = replace(model, training=model.training | read | {"left_out": account.left_out})
     if output is not None:
         model.save(output)
     return model
@@ -75,13 +102,30 @@ def load(path: PathLike) -> Model:
     return Model.load(path)
 
 
-def _recipe(detector: str, defences: list[str], options: Mapping[str, Any]) -> Recipe:
+def _verified(trusted: Sources, training: Flows) -> Flows:
+    flows = read_flows(trusted, like=training.schema, labels="if any")
+    return flows.called(BENIGN)
+
+
+def _usable(flows: Flows, recipe: Recipe, budget: float | None) -> Flows:
+    source = flows.account.source
+    if recipe.needs_labels:
+        advice = " To take them all for normal traffic, add --unlabelled."
+        check_classes(source, flows.is_attack, MIN_ROWS_PER_CLASS, advice=advice)
+    benign = np.flatnonzero(~flows.is_attack)
+    if budget or not recipe.needs_labels:
+        check_budget(source, len(benign), budget or USUAL_BUDGET)
+    return flows if recipe.needs_labels else flows.called(BENIGN)[benign]
+
+
+def _recipe(chosen: Choice, defences: list[str], options: Mapping[str, Any]) -> Recipe:
     if "none" in defences and len(defences) > 1:
         raise InputError(
             "The defence 'none' cannot be combined with others. Give one or the other."
         )
     names = [name for name in defences if name != "none"]
-    by_part: dict[str, dict[str, Any]] = {name: {} for name in [detector, *names]}
+    detector = chosen.name
+    by_part: dict[str, dict[str, Any]] = {detector: dict(chosen.options)} | {n: {} for n in names}
     for key, value in options.items():
         part, _, option = key.rpartition(".")
         if (part or detector) not in by_part:

@@ -1,9 +1,10 @@
 """Attacks that tamper with the training rows."""
 
-from fortinids.attacks.poisoning.base import Opening, Poison, Poisoned, poison
+from fortinids.attacks.poisoning.base import Opening, Poison, Poisoned, Tampering, poison
+from fortinids.attacks.poisoning.contaminate import Contamination
 from fortinids.parts import Registry
 
-__all__ = ["POISONS", "Opening", "Poison", "Poisoned", "poison"]
+__all__ = ["POISONS", "Contamination", "Opening", "Poison", "Poisoned", "Tampering", "poison"]
 
 POISONS: Registry[Poison] = Registry(
     "poison",
@@ -11,5 +12,6 @@ POISONS: Registry[Poison] = Registry(
         "random": "fortinids.attacks.poisoning.random:RandomPoison",
         "flip": "fortinids.attacks.poisoning.flip:Flip",
         "flip-family": "fortinids.attacks.poisoning.flip_family:FlipFamily",
+        "contaminate": "fortinids.attacks.poisoning.contaminate:Contamination",
     },
 )

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from fortinids.arrays import Mask
+from fortinids.detectors import Detector
+from fortinids.errors import InputError
 from fortinids.flows import Flows
 from fortinids.rows import Rows
 from fortinids.workshop import Workshop
@@ -26,6 +28,9 @@ class Opening:
 
 @dataclass(frozen=True, kw_only=True)
 class Poison(ABC):
+    needs_labels: ClassVar[bool]
+    """Whether it attacks classifiers, or else anomaly detectors."""
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -34,6 +39,22 @@ class Poison(ABC):
     def settled(self, flows: Flows) -> Self:
         """This poison as it applies to these flows. If it cannot, it refuses before any trial."""
         return self
+
+    def check(self, detector: type[Detector]) -> None:
+        if detector.needs_labels != self.needs_labels:
+            kind, other = (
+                ("a classifier", "flip")
+                if detector.needs_labels
+                else ("an anomaly detector", "contaminate")
+            )
+            raise InputError(f"{detector.kind} is {kind}. Poison it with '{other}', for example.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tampering(Poison):
+    """A poison that changes labelled rows."""
+
+    needs_labels = True
 
     @abstractmethod
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
@@ -45,13 +66,15 @@ class Poisoned:
     rows: Rows
     tampered: Mask
     """For the oracle and the report. A defence never sees it."""
+    left_out: int = 0
+    """Benign rows that were left out, so that too few attacks could reach a rate."""
 
     @property
     def nbytes(self) -> int:
         return self.rows.nbytes
 
 
-def poison(attack: Poison, opening: Opening, trusted: Rows) -> Poisoned:
+def poison(attack: Tampering, opening: Opening, trusted: Rows) -> Poisoned:
     """Apply a poison, see for ourselves which rows it changed, and add the trusted rows."""
     before = opening.rows
     after = attack.tamper(opening, opening.workshop.rng(attack))

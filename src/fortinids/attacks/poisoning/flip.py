@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from fortinids.attacks.poisoning.base import Opening, Poison
+from fortinids.attacks.poisoning.base import Opening, Tampering
 from fortinids.detectors import DEFAULT_CLASSIFIER
 from fortinids.parts import Choice, Share
 from fortinids.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flip(Poison):
+class Flip(Tampering):
     """Give a `share` of the `source` rows the opposite label.
 
     Flipping benign rows raises false alarms; flipping attacks hides them. How sure a row is comes

@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from fortinids.attacks.poisoning.base import Opening, Poison
+from fortinids.attacks.poisoning.base import Opening, Tampering
 from fortinids.flows import Flows
 from fortinids.parts import Share
 from fortinids.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class FlipFamily(Poison):
+class FlipFamily(Tampering):
     """Label a `share` of one family's rows benign. Without a `family`, take the commonest."""
 
     family: str | None = None

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fortinids.attacks.poisoning.base import Opening, Poison
+from fortinids.attacks.poisoning.base import Opening, Tampering
 from fortinids.parts import Share, Size
 from fortinids.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomPoison(Poison):
+class RandomPoison(Tampering):
     """Add noise and one fixed shift to a `share` of the rows, and flip `flips` of their labels.
 
     `noise` and `shift` are in standard deviations of each column.

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 import equinox as eqx
@@ -13,14 +13,22 @@ from jax import Array
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fortinids.arrays import Arrays, Matrix, Scores
+from fortinids.arrays import Arrays, Indices, Matrix, Scores
 from fortinids.detectors.base import Detector, shares
-from fortinids.detectors.neural.scaling import Scaler, Scaling
-from fortinids.detectors.neural.training import Loss, Network, train
+from fortinids.detectors.neural.training import Network, Objective, train
+from fortinids.detectors.scaling import Scaler, Scaling
 from fortinids.parts import Count, Rate
 
 BLOCK_ROWS = 1024
 Width = Annotated[int, Field(ge=1, le=4096)]
+Hidden = Annotated[tuple[Width, ...], Field(max_length=16)]
+Select = Callable[[int, int, Network], Indices]
+"""From an epoch's number, the number in all and the network so far, to the rows to draw on."""
+
+_FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200
+_WIDE = 32
+
+jax.tree_util.register_dataclass(Scaler, ["centre", "spread"], ["squash"])
 
 
 class Scorer(eqx.Module):
@@ -28,14 +36,23 @@ class Scorer(eqx.Module):
 
     scaler: Scaler
     network: Network
+    padding: int = eqx.field(static=True)
+
+    def scaled(self, x: Any) -> Any:
+        """The network's input, for NumPy or JAX rows."""
+        xp, scaled = x.__array_namespace__(), self.scaler(x)
+        return xp.pad(scaled, [(0, 0), (0, self.padding)]) if self.padding else scaled
 
     def __call__(self, x: Array) -> Array:
-        return self.network(self.scaler(x))
+        return self.network(self.scaled(x))
 
 
 @dataclass(kw_only=True, eq=False)
 class NeuralDetector(Detector):
-    """Without `epochs`, training runs for about `usual_steps` batches, whatever the data's size."""
+    """Without `epochs`, training runs for about `usual_steps` batches, whatever the data's size.
+
+    On large data, an epoch is then a fresh sample of the rows.
+    """
 
     differentiable = True
     usual_steps: ClassVar[int]
@@ -52,25 +69,46 @@ class NeuralDetector(Detector):
     def _start(self, x: Matrix) -> np.random.Generator:
         """Learn the scaling, and draw a new network."""
         rng = np.random.default_rng(self.random_state)
-        self.scorer_ = Scorer(Scaler.fit(x, self.scaling), self._network(x.shape[1], rng))
+        self.scorer_ = self._untrained(x, rng)
         self.losses_: list[float] = []
         return rng
 
+    def _untrained(self, x: Matrix, rng: np.random.Generator) -> Scorer:
+        # Seeds see different numbers of categories. Padding lets them share one compilation.
+        padding = -x.shape[1] % 16 if x.shape[1] > _WIDE else 0
+        return Scorer(
+            Scaler.fit(x, self.scaling), self._network(x.shape[1] + padding, rng), padding
+        )
+
     def _train(
-        self, loss: Loss, arrays: Sequence[NDArray[Any]], rng: np.random.Generator, share: float = 1
+        self,
+        objectives: tuple[Objective, ...],
+        arrays: Sequence[NDArray[Any]],
+        rng: np.random.Generator,
+        *,
+        share: float = 1,
+        select: Select | None = None,
     ) -> None:
         """Train on from the present weights, for a `share` of the full number of epochs."""
-        usual_epochs = self.usual_steps / math.ceil(len(arrays[0]) / self.batch_size)
+        rows = len(arrays[0])
+        usual = self.usual_steps / math.ceil(rows / self.batch_size)
+        epochs = math.ceil(share * (self.epochs or min(max(usual, _FEWEST_EPOCHS), _MOST_EPOCHS)))
+        most = rows if self.epochs else self.usual_steps // _FEWEST_EPOCHS * self.batch_size
+
+        def rows_of(epoch: int, network: Network) -> Indices:
+            return rng.permutation(select(epoch, epochs, network) if select else rows)[:most]
+
         network, losses = train(
             self.scorer_.network,
-            loss,
+            objectives,
             arrays,
-            epochs=math.ceil(share * (self.epochs or min(max(usual_epochs, 5), 200))),
+            rows_of=rows_of,
+            epochs=epochs,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
             rng=rng,
         )
-        self.scorer_ = jax.device_put(Scorer(self.scorer_.scaler, network))
+        self.scorer_ = jax.device_put(replace(self.scorer_, network=network))
         self.losses_ = self.losses_ + losses
 
     def _suspicion(self, x: Matrix) -> Scores:
@@ -92,8 +130,7 @@ class NeuralDetector(Detector):
                 raise ValueError(f"{name} has shape {array.shape}, not {blank.shape}")
             return array
 
-        scaler = Scaler.fit(np.zeros((1, columns), np.float32), self.scaling)
-        blank = Scorer(scaler, self._network(columns, np.random.default_rng(0)))
+        blank = self._untrained(np.zeros((1, columns), np.float32), np.random.default_rng(0))
         self.scorer_ = jax.device_put(jax.tree.map_with_path(stored, blank))
 
 
@@ -120,5 +157,5 @@ def _score(scorer: Scorer, x: Array) -> Array:
 
 @jax.jit
 def _slopes(scorer: Scorer, x: Array) -> Array:
-    slopes: Array = jax.grad(lambda scaled: scorer.network(scaled).sum())(scorer.scaler(x))
-    return slopes
+    slopes: Array = jax.grad(lambda scaled: scorer.network(scaled).sum())(scorer.scaled(x))
+    return slopes[:, : x.shape[1]]

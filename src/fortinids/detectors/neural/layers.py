@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -42,3 +43,16 @@ class Stack(eqx.Module):
         for layer in self.layers[:-1]:
             x = self.activation(layer(x))
         return self.layers[-1](x)
+
+
+def squared_length(x: Array) -> Array:
+    return jnp.square(x).sum(axis=-1)
+
+
+def length(x: Array) -> Array:
+    """The Euclidean norm, with a gradient that is finite at zero."""
+    return jnp.sqrt(squared_length(x) + 1e-12)
+
+
+def cosine(a: Array, b: Array) -> Array:
+    return (a * b).sum(axis=-1) / jnp.maximum(length(a) * length(b), 1e-6)

@@ -2,21 +2,20 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from pydantic import Field
 
 from fortinids.arrays import Mask, Matrix, Scores
 from fortinids.detectors.base import Classifier, probability
 from fortinids.detectors.neural.ascent import ascend
-from fortinids.detectors.neural.base import NeuralDetector, Width
+from fortinids.detectors.neural.base import Hidden, NeuralDetector
 from fortinids.detectors.neural.layers import Stack
-from fortinids.detectors.neural.training import Batch, Network
+from fortinids.detectors.neural.noise import uniform
+from fortinids.detectors.neural.training import Batch, Network, Objective
 
 _ATTACK_STEPS = 4
 _ROUND = 0.3  # A round of hardening, as a share of the epochs of a plain fit.
@@ -32,14 +31,14 @@ class Perceptron(Network):
 
 def cross_entropy(network: Perceptron, batch: Batch) -> Array:
     x, y = batch.arrays
-    return jnp.dot(batch.weight, optax.sigmoid_binary_cross_entropy(network(x), y))
+    return batch.mean(optax.sigmoid_binary_cross_entropy(network(x), y))
 
 
 def cross_entropy_under_attack(network: Perceptron, batch: Batch) -> Array:
     """Half on the rows as they are, half on the worst that PGD finds (Madry et al., 2018)."""
     x, y, low, high = batch.arrays
     fixed = jax.lax.stop_gradient(network)
-    start = low + (high - low) * jax.random.uniform(batch.key, x.shape)
+    start = low + (high - low) * uniform(batch.key, x.shape)
     step = (high - low) * 1.25 / _ATTACK_STEPS
     worst = ascend(lambda rows: fixed(rows) @ (1 - 2 * y), start, low, high, step, _ATTACK_STEPS)
     plain, attacked = (cross_entropy(network, batch._replace(arrays=(v, y))) for v in (x, worst))
@@ -53,7 +52,7 @@ class MLP(NeuralDetector, Classifier):
     kind = "Neural network"
     usual_steps = 4000
 
-    hidden: Annotated[tuple[Width, ...], Field(max_length=16)] = (64, 32)
+    hidden: Hidden = (64, 32)
 
     @property
     def title(self) -> str:
@@ -64,14 +63,16 @@ class MLP(NeuralDetector, Classifier):
 
     def _fit(self, x: Matrix, y: Mask) -> None:
         rng = self._start(x)
-        self._train(cross_entropy, (self.scorer_.scaler(x), y.astype(np.float32)), rng)
+        self._train(
+            (Objective(cross_entropy),), (self.scorer_.scaled(x), y.astype(np.float32)), rng
+        )
 
     def hardened(
         self, x: Matrix, y: Mask, low: Matrix, high: Matrix, rng: np.random.Generator
     ) -> Self:
-        twin, scale = copy.copy(self), jax.device_get(self.scorer_.scaler)
+        twin, scale = copy.copy(self), jax.device_get(self.scorer_).scaled
         arrays = scale(x), y.astype(np.float32), scale(low), scale(high)
-        twin._train(cross_entropy_under_attack, arrays, rng, share=_ROUND)
+        twin._train((Objective(cross_entropy_under_attack),), arrays, rng, share=_ROUND)
         return twin
 
     def _suspicion(self, x: Matrix) -> Scores:

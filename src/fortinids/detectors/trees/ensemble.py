@@ -1,7 +1,7 @@
 """Trees as plain arrays, tied to no library's version."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
@@ -86,19 +86,28 @@ class Ensemble:
 
     def total(self, x: Matrix) -> Scores:
         """The sum, over the trees, of the leaf that each row reaches."""
-        from fortinids.detectors.trees.kernel import add_leaves
+        return self.totals([self], x)[:, 0]
 
-        out = np.zeros(len(x))
-        x = np.require(x, requirements="W")  # A read-only array would compile a second kernel.
+    @staticmethod
+    def totals(ensembles: Sequence["Ensemble"], x: Matrix) -> Scores:
+        """The same for several ensembles: shape (rows, ensembles)."""
+        from fortinids.detectors.trees.kernel import add_leaves, in_column_blocks
+
+        out = np.zeros((len(ensembles), len(x)))
+        x = np.require(
+            x, requirements=["C", "W"]
+        )  # Any other layout would compile a second kernel.
 
         def add(start: int) -> None:
             rows = slice(start, start + _ROWS_PER_THREAD)
-            add_leaves(x[rows], *vars(self).values(), out[rows])  # type: ignore[call-arg]
+            blocks = in_column_blocks(x[rows])
+            for ensemble, sums in zip(ensembles, out, strict=True):
+                add_leaves(blocks, *vars(ensemble).values(), sums[rows])  # type: ignore[call-arg]
 
         starts = range(0, len(x), _ROWS_PER_THREAD)
         with ThreadPoolExecutor(cores()) as pool:
             list((pool.map if min(len(starts), cores()) > 1 else map)(add, starts))
-        return out
+        return out.T
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)

@@ -12,8 +12,19 @@ BLOCK = 1024
 
 
 @numba.njit(nogil=True)
+def in_column_blocks(x: Matrix) -> NDArray[np.float32]:
+    """Shape (blocks, columns, rows of a block), padded so that columns miss each other in cache."""
+    blocks = np.empty((-(-len(x) // BLOCK), x.shape[1], min(len(x), BLOCK) + 16), np.float32)
+    for row in range(len(x)):
+        block = blocks[row // BLOCK]
+        for column in range(x.shape[1]):
+            block[column, row % BLOCK] = x[row, column]
+    return blocks
+
+
+@numba.njit(nogil=True)
 def add_leaves(
-    x: Matrix,
+    blocks: NDArray[np.float32],
     roots: NDArray[np.uint32],
     feature: NDArray[np.uint32],
     threshold: NDArray[np.float32],
@@ -31,8 +42,8 @@ def add_leaves(
     # Each entry is a node and a slice of `order`. The slices are disjoint and not empty.
     pending = np.empty((BLOCK, 3), np.uint32)
     one = np.uint64(1)
-    for first in range(0, len(x), BLOCK):
-        columns = x[first : first + BLOCK].T.copy()
+    for first in range(0, len(out), BLOCK):
+        columns = blocks[first // BLOCK]
         sums = out[first : first + BLOCK]
         for root in roots:
             for at in range(len(sums)):
@@ -69,3 +80,4 @@ def add_leaves(
 
 with contextlib.suppress(RuntimeError):  # With no folder to write to, each process compiles it.
     add_leaves.enable_caching()
+    in_column_blocks.enable_caching()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.arrays import Indices, Mask, Matrix, Scores
 from fortinids.cores import cores
 from fortinids.detectors.base import Classifier, probability, shares
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
@@ -41,11 +41,7 @@ class LightGBM(TreeDetector, Classifier):
             "lambda_l2": self.l2,
             "min_data_in_leaf": min(20, len(x) // 20 + 1),
             "seed": self.random_state,
-            "num_threads": min(cores(), x.size // _CELLS_PER_THREAD + 1),
-            "deterministic": True,
-            "force_col_wise": True,
-            "verbosity": -1,
-        }
+        } | _quiet_and_repeatable(x)
         rows = lightgbm.Dataset(x, y.astype(np.float32))
         history: dict[str, Any] = {}
         booster = lightgbm.train(
@@ -62,6 +58,23 @@ class LightGBM(TreeDetector, Classifier):
 
     def _suspicion(self, x: Matrix) -> Scores:
         return probability(self.ensemble_.total(x))
+
+
+def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
+    """A few small trees for each class, whose totals are the logits of a softmax."""
+    import lightgbm
+
+    count = int(classes.max()) + 1
+    settings = {"objective": "multiclass", "num_class": count, "num_leaves": 12, "lambda_l2": 1}
+    settings |= {"learning_rate": 0.4, "min_data_in_leaf": 3, "max_delta_step": 3, "max_bin": 127}
+    booster = lightgbm.train(settings | _quiet_and_repeatable(x), lightgbm.Dataset(x, classes), 10)
+    trees = [_flatten(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
+    return tuple(Ensemble.of(trees[at::count]) for at in range(count))
+
+
+def _quiet_and_repeatable(x: Matrix) -> dict[str, Any]:
+    threads = min(cores(), x.size // _CELLS_PER_THREAD + 1)
+    return {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 
 
 def _flatten(root: dict[str, Any]) -> Tree:

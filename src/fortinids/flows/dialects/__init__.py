@@ -2,18 +2,51 @@
 
 from collections.abc import Sequence
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role
+from fortinids.flows.dialects.argus import Argus
+from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role
 from fortinids.flows.dialects.cicflowmeter import CICFlowMeter
+from fortinids.flows.dialects.cicflowmeter_corrected import CorrectedCICFlowMeter
 from fortinids.flows.dialects.cicflowmeter_python import PythonCICFlowMeter
 from fortinids.flows.dialects.kdd import KDD
+from fortinids.flows.dialects.netflow import NetFlow
+from fortinids.flows.dialects.nfdump import Nfdump
+from fortinids.flows.dialects.nfstream import Nfstream
+from fortinids.flows.dialects.rt_iot import RTIoT
+from fortinids.flows.dialects.suricata import Suricata
+from fortinids.flows.dialects.unsw import UNSW
+from fortinids.flows.dialects.zeek import Zeek
 
-__all__ = ["ANY_TABLE", "DIALECTS", "Dialect", "Freedom", "Role", "header_for", "recognise"]
+__all__ = [
+    "ANY_TABLE",
+    "DIALECTS",
+    "Derived",
+    "Dialect",
+    "Freedom",
+    "Role",
+    "header_for",
+    "recognise",
+]
 
 ANY_TABLE = Dialect()
 
 # The first to recognise a header wins, so the more particular ones come first.
 DIALECTS = {
-    dialect.name: dialect for dialect in (PythonCICFlowMeter(), CICFlowMeter(), KDD(), ANY_TABLE)
+    dialect.name: dialect
+    for dialect in (
+        PythonCICFlowMeter(),
+        CorrectedCICFlowMeter(),
+        CICFlowMeter(),
+        KDD(),
+        UNSW(),
+        NetFlow(),
+        RTIoT(),
+        Zeek(),
+        Suricata(),
+        Nfdump(),
+        Argus(),
+        Nfstream(),
+        ANY_TABLE,
+    )
 }
 
 
@@ -23,6 +56,5 @@ def recognise(header: Sequence[str]) -> Dialect:
 
 def header_for(first_row: Sequence[str]) -> list[str] | None:
     """Column names for a file without a header, if a dialect knows the row."""
-    return next(
-        filter(None, (dialect.header_for(first_row) for dialect in DIALECTS.values())), None
-    )
+    headers = (dialect.header_for(first_row) for dialect in DIALECTS.values())
+    return next(filter(None, headers), None)

@@ -1,7 +1,11 @@
 """The Java CICFlowMeter: CIC-IDS2017, CSE-CIC-IDS2018, CICDDoS2019 and the tool's own output."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
 
 from fortinids.flows.dialects.base import Dialect, Freedom, Role, words
 
@@ -17,6 +21,12 @@ _VOCABULARY = frozenset(
     "header iat idle init len max mean min pkt port protocol psh rate ratio rst s seg size std "
     "subflow syn tot up urg var win".split()
 )
+_UNITS = {
+    -3: "times in nanoseconds",
+    -2: "times in microseconds",
+    -1: "times in milliseconds",
+    0: "times in seconds",
+}
 _LEAKS = {"inbound", "attempted category"}
 _VICTIMS = {"bwd", "protocol", "port", "flag", "flags", "icmp"}
 _ONLY_GROWS = {
@@ -25,19 +35,21 @@ _ONLY_GROWS = {
 }  # fmt: skip
 
 
+@functools.lru_cache(maxsize=4096)
+def _key(column: str) -> str:
+    # Editions abbreviate and order the words differently, and pandas marks the column that the
+    # tool writes twice with ".1".
+    spelt = words(re.sub(r"(?<=length)\.1$", "", column.casefold()))
+    return " ".join(sorted(" ".join(_SHORT.get(word, word) for word in spelt).split()))
+
+
 class CICFlowMeter(Dialect):
     name = "cicflowmeter"
     title = "CICFlowMeter"
-    unlabelled = frozenset({"no label", "needmanuallabel"})
-
-    def recognises(self, header: Sequence[str]) -> bool:
-        return {"duration flow", "flow iat mean"} <= set(map(self.key, header))
+    telling = ("duration flow", "flow iat mean")
 
     def key(self, column: str) -> str:
-        # Editions abbreviate and order the words differently, and pandas marks the column
-        # that the tool writes twice with ".1".
-        spelt = words(re.sub(r"(?<=length)\.1$", "", column.casefold()))
-        return " ".join(sorted(" ".join(_SHORT.get(word, word) for word in spelt).split()))
+        return _key(column)
 
     def role(self, column: str) -> Role:
         key = self.key(column)
@@ -48,6 +60,18 @@ class CICFlowMeter(Dialect):
         role = super().role(column)
         is_measurement = role is Role.UNDECIDED and _VOCABULARY.issuperset(key.split())
         return Role.NUMBER if is_measurement else role
+
+    def units(self, columns: Mapping[str, pl.Series]) -> str | None:
+        """Rates are always per second, so packets over rate shows the unit of the duration."""
+        needed = "fwd pkt tot", "bwd pkt tot", "flow pkt s", "duration flow"
+        if not all(key in columns for key in needed):
+            return None
+        sent, received, rate, duration = (columns[key].to_numpy().astype(float) for key in needed)
+        usable = (rate > 0) & (duration > 0) & (sent + received > 0)
+        if not usable.any():
+            return None
+        seconds = np.median((sent + received)[usable] / rate[usable] / duration[usable])
+        return _UNITS.get(round(np.log10(seconds) / 3))
 
     def family(self, label: str) -> str:
         # The two days of CICDDoS2019 name the same attacks differently.

@@ -23,9 +23,7 @@ _FEATURES = _CONNECTION + _RECENT_TRAFFIC
 class KDD(Dialect):
     name = "kdd"
     title = "KDD"
-
-    def recognises(self, header: Sequence[str]) -> bool:
-        return {"protocol type", "src bytes", "dst host srv count"} <= set(map(self.key, header))
+    telling = ("protocol type", "src bytes", "dst host srv count")
 
     def header_for(self, first_row: Sequence[str]) -> list[str] | None:
         if 41 <= len(first_row) <= 43 and first_row[1].casefold() in {"tcp", "udp", "icmp"}:

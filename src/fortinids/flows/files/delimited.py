@@ -1,51 +1,70 @@
 """CSV and its relatives, read in blocks, with every line accounted for."""
 
-import codecs
-import io
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from fortinids.errors import InputError
-from fortinids.flows.dialects import Role
+from fortinids.flows.dialects import Dialect, Role
 from fortinids.flows.files.decimals import find_decimal_mark, with_decimal_point
 from fortinids.flows.files.layout import NUMBER, find_layout, split
-from fortinids.flows.files.table import ROW, TOO_FEW, TOO_MANY, Table
+from fortinids.flows.files.table import ROW, Table
 
-MAX_LINE = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_DECIMAL_SAMPLE_ROWS = 20_000
+_HEAD_BYTES = 2**22
+_DECIMAL_SAMPLE_ROWS = 5000
+_MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
 
 
 class DelimitedTable(Table):
-    """Regular lines are parsed by polars. The few others are mended or skipped one by one."""
+    """A block of regular lines goes straight to polars. In others, odd lines are mended first."""
 
-    def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
-        texts = _whole_lines(name, _decoded(name, chunks))
-        head = next(texts, "")
-        layout = find_layout(name, head)
+    may_be_cut = True
+
+    def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
+        head = next(blocks, b"")
+        layout = find_layout(name, head[:_HEAD_BYTES].decode(errors="replace"))
         super().__init__(name, layout.header)
         self.skipped["above the header"] = layout.title_lines
-        self._separator = layout.separator
+        self._separator, self._numeric = layout.separator, layout.numeric
         self._decimal: str | None = None
-        self._texts = itertools.chain(
-            head.split("\n", layout.first_record)[layout.first_record :], texts
-        )
+        self._blocks = itertools.chain([head.split(b"\n", layout.first_record)[-1]], blocks)
 
-    def blocks(
-        self, wanted: Mapping[int, Role], key: Callable[[str], str]
-    ) -> Iterator[pl.DataFrame]:
-        for text in filter(None, self._texts):
-            records = self._records(text, key)
-            if records.height:
-                yield self._parse(records["line"], wanted).with_columns(records[ROW])
+    def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
+        for block in filter(None, self._blocks):
+            data = self._without(dialect.footer, block) if dialect.footer else block
+            if (cells := self._parse_if_regular(data, wanted)) is not None:
+                numbered = cells.with_row_index(ROW, self.records)
+                self.records += cells.height
+                yield numbered
+            elif data and (records := self._records(data, dialect.key)).height:
+                joined = records["line"].str.join("\n").cast(pl.Binary).item()
+                yield self._parse(joined, wanted).with_columns(records[ROW])
 
-    def _records(self, text: str, key: Callable[[str], str]) -> pl.DataFrame:
+    def _without(self, footer: bytes, block: bytes) -> bytes:
+        kept = re.sub(footer, b"", block)
+        self.skipped["the closing summary"] += block.count(b"\n") - kept.count(b"\n")
+        return kept
+
+    def _parse_if_regular(self, data: bytes, wanted: Mapping[int, Role]) -> pl.DataFrame | None:
+        """With the right number of separators in all, and no line short, no line is long either."""
+        last, codes = len(self.header) - 1, np.frombuffer(data, np.uint8)
+        lines, separators = (np.count_nonzero(codes == ord(c)) for c in ("\n", self._separator))
+        numbers = self._likely_numbers(wanted)
+        if not numbers or separators != lines * last or b'"' in data or not self._has_points:
+            return None
+        with suppress(pl.exceptions.PolarsError):  # Some number is not written plainly.
+            cells = self._read(data, {*wanted, last}, numbers)
+            if cells.height == lines and not cells[str(last)].has_nulls():
+                return self._respell(cells, wanted, may_hold_commas=self._separator != ",")
+        return None
+
+    def _records(self, data: bytes, key: Callable[[str], str]) -> pl.DataFrame:
         """The lines that hold a whole record, with their record numbers."""
+        text = data.decode(errors="replace").replace("\r\n", "\n").replace("\ufeff", "")
         mark = re.escape(self._separator).replace("\\\t", "\t")
         lines = pl.Series("line", [text.removesuffix("\n")]).str.split("\n").explode()
         bare = pl.col("line")
@@ -58,98 +77,81 @@ class DelimitedTable(Table):
             & pl.col("line").str.contains(rf'(^|{mark})[" ]*{NUMBER}[" ]*({mark}|$)')
         )
         odd = lines.to_frame().select(pl.arg_where(~is_regular)).to_series()
-        if odd.len():
-            keys = [key(column) for column in self.header]
-            lines = lines.scatter(odd, [self._mend(line, keys, key) for line in lines.gather(odd)])
+        keys, mended, no_records = [key(column) for column in self.header], [], 0
+        for at, line in zip(odd, lines.gather(odd), strict=True):
+            mended.append(self._mend(line, self.records + at - no_records, keys, key))
+            no_records += mended[-1] is None
+        lines = lines.scatter(odd, mended) if mended else lines
         records = lines.drop_nulls().to_frame().with_row_index(ROW, self.records)
         self.records += records.height
         return records.filter(pl.col("line") != "")
 
-    def _mend(self, line: str, keys: list[str], key: Callable[[str], str]) -> str | None:
+    def _mend(self, line: str, row: int, keys: list[str], key: Callable[[str], str]) -> str | None:
         """A regular form of the line; "" for a damaged record; None for what is no record."""
         cells, width = split(line, self._separator), len(self.header)
         if not any(cells):
             self.skipped["empty"] += 1
             return None
-        names = [key(cell) for cell in cells]
-        if names == keys:
-            self.skipped["repeats the header"] += 1
-            return None
-        if len(set(names).intersection(keys) - {""}) > width / 2:
-            raise InputError(
-                f"{self.name} has a second header with other columns, or in another order. "
-                "It seems to be several files joined: give them separately."
-            )
+        if sum(cell[:1].isdigit() for cell in cells) < len(cells) / 2:
+            names = [key(cell) for cell in cells]
+            if names == keys:
+                self.skipped["repeats the header"] += 1
+                return None
+            if len(set(names).intersection(keys) - {""}) > width / 2:
+                raise InputError(
+                    f"{self.name} has a second header with other columns, or in another order. "
+                    "It seems to be several files joined: give them separately."
+                )
         if any(cells[width:]) or any(self.header[len(cells) :]):
-            self.skipped[TOO_MANY if len(cells) > width else TOO_FEW] += 1
+            self.damaged.append((f"too {'many' if len(cells) > width else 'few'} cells", [row]))
+            self.misfits += 1
             return ""
         quoted = ('"' + cell.replace('"', '""') + '"' for cell in [*cells, *[""] * width][:width])
         return self._separator.join(quoted)
 
-    def _parse(self, lines: pl.Series, wanted: Mapping[int, Role]) -> pl.DataFrame:
-        data = lines.str.join("\n").cast(pl.Binary).item()
+    def _parse(self, data: bytes, wanted: Mapping[int, Role]) -> pl.DataFrame:
+        commas = self._separator != "," or b'"' in data
+        if self._has_points:
+            with suppress(pl.exceptions.ComputeError):
+                numbers = self._likely_numbers(wanted)
+                return self._respell(self._read(data, set(wanted), numbers), wanted, commas)
+        return self._respell(self._read(data, set(wanted), set()), wanted, commas)
 
-        def read(numbers: set[int]) -> pl.DataFrame:
-            return pl.scan_csv(
-                data,
-                has_header=False,
-                separator=self._separator,
-                schema={
-                    str(at): pl.Float64 if at in numbers else pl.String
-                    for at in range(len(self.header))
-                },
-            ).select(map(str, wanted)).collect()  # fmt: skip
+    @property
+    def _has_points(self) -> bool:
+        """Whether what parses as a number with a decimal point can be taken for one."""
+        return self._decimal == "." or (self._decimal is None and self._separator != ";")
 
-        numbers = {at for at, role in wanted.items() if role is Role.NUMBER}
-        undecided = {at for at, role in wanted.items() if role is Role.UNDECIDED}
-        if self._decimal == "." or (self._separator == "," and self._decimal is None):
-            with suppress(pl.exceptions.ComputeError):  # Some number is not written plainly.
-                cells = read(numbers)
-                # Between commas, only a quoted cell can hold a comma of its own.
-                needless = self._separator == "," and b'"' not in data
-                return cells if needless else self._respell(cells, undecided)
-        return self._respell(read(set()), numbers | undecided)
+    def _likely_numbers(self, wanted: Mapping[int, Role]) -> set[int]:
+        return self._numeric & {at for at, role in wanted.items() if role in _MAY_BE_NUMBERS}
 
-    def _respell(self, cells: pl.DataFrame, positions: set[int]) -> pl.DataFrame:
-        columns = {str(at): self.header[at] for at in positions}
+    def _read(self, data: bytes, columns: set[int], numbers: set[int]) -> pl.DataFrame:
+        schema = {
+            str(at): pl.Float64 if at in numbers else pl.String for at in range(len(self.header))
+        }
+        return pl.scan_csv(
+            data,
+            has_header=False,
+            separator=self._separator,
+            schema=schema,
+            null_values={str(at): "-" for at in numbers} or None,
+            encoding="utf8" if data.isascii() else "utf8-lossy",
+        ).select(map(str, columns)).collect()  # fmt: skip
+
+    def _respell(
+        self, cells: pl.DataFrame, wanted: Mapping[int, Role], may_hold_commas: bool
+    ) -> pl.DataFrame:
+        kinds = cells.schema
+        columns = {
+            str(at): self.header[at]
+            for at, role in wanted.items()
+            if may_hold_commas and role in _MAY_BE_NUMBERS and kinds[str(at)] == pl.String
+        }
         if columns and self._decimal is None:
             sample = cells.gather_every(cells.height // _DECIMAL_SAMPLE_ROWS + 1)
             self._decimal = find_decimal_mark(self.name, sample, columns, self._separator)
-        return cells.with_columns(with_decimal_point(at, self._decimal or ".") for at in columns)
-
-
-def _decoded(name: str, chunks: Iterator[bytes]) -> Iterator[str]:
-    head = next(chunks, b"")
-    # Judge whole lines only, so that no character is cut in two.
-    end = head.rfind(b"\n", 0, 2**16)
-    sample = head[: end + end % 2] if end > 0 else head[: 2**16]
-    guess = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
-    if guess is None or "\0" in str(guess):
-        raise InputError(f"{name} is a binary file, not a table. Give a CSV or Parquet file.")
-    decoder = codecs.getincrementaldecoder(guess.encoding)(errors="replace")
-    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    for chunk in itertools.chain([head], chunks):
-        yield newlines.decode(chunk).replace("\ufeff", "")
-    yield newlines.decode(b"", final=True)
-
-
-def _whole_lines(name: str, texts: Iterator[str]) -> Iterator[str]:
-    """Cut the text at line ends, and never inside a quoted cell."""
-    held = next(texts)
-    for text in texts:
-        end = held.rfind("\n") + 1
-        if len(held) - end > MAX_LINE:
-            raise InputError(
-                f"{name} has a line of over {MAX_LINE:,} characters. Give one flow per line."
-            )
-        if '"' in held and held.count('"', 0, end) % 2:
-            opening = held.rfind('"', max(end - MAX_LINE, 0), end)
-            end = held.rfind("\n", 0, opening) + 1 if opening >= 0 else end
-        if text and end:
-            yield held[:end]
-            held = held[end:]
-        held += text
-    yield held
+        respelt = [with_decimal_point(at, self._decimal or ".") for at in columns]
+        return cells.with_columns(respelt) if respelt else cells
 
 
 def _join_quoted_breaks(lines: pl.Series, text: str, mark: str) -> pl.Series:

@@ -1,6 +1,7 @@
 """Working out, from its first lines, how a text table was saved."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ SEPARATORS = ",;\t|"
 SAMPLE_LINES = 200
 NUMBER = r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?"
 
+_MEASURED = re.compile(r"(?i)[-+]?(\d*\.?\d*(e[-+]?\d+)?|inf|infinity|nan)")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -21,6 +24,8 @@ class Layout:
     title_lines: int
     """Lines above the header."""
     first_record: int
+    numeric: set[int]
+    """The columns in which the first records hold nothing but numbers."""
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -52,11 +57,14 @@ def find_layout(name: str, text: str) -> Layout:
     numbers = {at: sum(bool(re.fullmatch(NUMBER, c)) for c in row) for at, row in rows.items()}
     most = max(numbers.values())
     first = next((at for at, count in numbers.items() if count > most / 2), len(text))
+    records = [row for at, row in rows.items() if at >= first and numbers[at]]
+    columns = itertools.zip_longest(*records, fillvalue="")
+    numeric = {at for at, cells in enumerate(columns) if all(map(_MEASURED.fullmatch, cells))}
     if above := [at for at in rows if at < first]:
         at = max(above, key=lambda at: _filled(rows[at]))
-        return Layout(separator, rows[at], title_lines=at, first_record=at + 1)
+        return Layout(separator, rows[at], at, at + 1, numeric)
     if header := header_for(rows[first]):
-        return Layout(separator, header, title_lines=first, first_record=first)
+        return Layout(separator, header, first, first, numeric)
     raise InputError(
         f"{name} has no header: line {first + 1} already holds numbers. "
         "Add a first line that names the columns."

@@ -2,20 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import polars as pl
 
 from fortinids.errors import InputError
-from fortinids.flows.dialects import Role
+from fortinids.flows.dialects import Dialect, Role
 
 ROW = "row"
-TOO_FEW, TOO_MANY = "too few cells", "too many cells"
 MAX_COLUMNS = 2_000
 
 
 class Table(ABC):
     """A header and the records under it, to be read once."""
+
+    may_be_cut: ClassVar[bool] = False
+    """Whether the last record can be cut off in its last cell, with no sign of it."""
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:
@@ -28,12 +31,15 @@ class Table(ABC):
         self.records = 0
         """Flow records met so far, damaged ones included."""
         self.skipped: Counter[str] = Counter()
+        """Lines that are no records, by reason."""
+        self.damaged: list[tuple[str, Sequence[int]]] = []
+        """Reasons, with the numbers of the records skipped for them. The reader empties it."""
+        self.misfits = 0
+        """Records with the wrong number of cells."""
 
     @abstractmethod
-    def blocks(
-        self, wanted: Mapping[int, Role], key: Callable[[str], str]
-    ) -> Iterator[pl.DataFrame]:
+    def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
         """Yield the columns at the `wanted` positions, named by position, and the record number.
 
-        Cells are numbers or text. `key` tells whether two column names are the same.
+        Cells are numbers or text.
         """

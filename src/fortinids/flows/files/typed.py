@@ -1,6 +1,6 @@
 """Tables whose columns already have types: Parquet files and data frames."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from fortinids.errors import InputError
-from fortinids.flows.dialects import Role
+from fortinids.flows.dialects import Dialect, Role
 from fortinids.flows.files.table import ROW, Table
 
 BLOCK_ROWS = 100_000
@@ -21,9 +21,7 @@ class TypedTable(Table):
             super().__init__(name, frame.collect_schema().names())
         self._frame = frame
 
-    def blocks(
-        self, wanted: Mapping[int, Role], key: Callable[[str], str]
-    ) -> Iterator[pl.DataFrame]:
+    def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
         columns = self._frame.select(self._plain(at, role) for at, role in wanted.items())
         with _reading(self.name):
             for block in columns.collect_batches(chunk_size=BLOCK_ROWS):

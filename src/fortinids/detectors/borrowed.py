@@ -1,0 +1,112 @@
+"""A user's own scikit-learn-style estimator, as a detector."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from fortinids.arrays import Arrays, Mask, Matrix, Scores
+from fortinids.detectors.anomaly import AnomalyDetector
+from fortinids.detectors.base import Classifier, Detector, probability
+from fortinids.errors import InputError, TrainingError
+from fortinids.parts import source_digest
+
+
+class Blueprint:
+    """An unfitted estimator that can be hashed, and so be part of a trial."""
+
+    def __init__(self, estimator: Any) -> None:
+        from sklearn.base import clone
+
+        self.estimator = clone(estimator, safe=False)
+        content = cloudpickle.dumps(self.estimator) + source_digest(type(estimator)).encode()
+        self._digest = hashlib.sha256(content).hexdigest()
+
+    def __str__(self) -> str:
+        described = " ".join(repr(self.estimator).split())
+        return self.name if " at 0x" in described else described
+
+    def __repr__(self) -> str:
+        return self._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blueprint) and self._digest == other._digest
+
+    @property
+    def name(self) -> str:
+        steps = getattr(self.estimator, "steps", None)
+        return type(steps[-1][1] if steps else self.estimator).__name__
+
+    def fitted(self, seed: int, *data: Any) -> Any:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator, safe=False)
+        options = estimator.get_params() if hasattr(estimator, "get_params") else {}
+        if unseeded := [k for k, v in options.items() if k.endswith("random_state") and v is None]:
+            estimator.set_params(**dict.fromkeys(unseeded, seed))
+        try:
+            estimator.fit(*data)
+        except (ValueError, ArithmeticError) as error:
+            raise TrainingError(f"{self.name} could not be fitted: {error}") from error
+        return estimator
+
+
+@dataclass(kw_only=True, eq=False)
+class Borrowed(Detector):
+    kind = "Your estimator"
+
+    estimator: Any
+
+    @property
+    def title(self) -> str:
+        return str(self.estimator.name)
+
+    def arrays(self) -> Arrays:
+        raise InputError(f"{self.title} cannot be saved without pickle. Export it to ONNX instead.")
+
+    def _restore(self, arrays: Arrays, columns: int) -> None:
+        raise ValueError("a user's estimator has no arrays")
+
+
+@dataclass(kw_only=True, eq=False)
+class BorrowedClassifier(Borrowed, Classifier):
+    def _fit(self, x: Matrix, y: Mask) -> None:
+        self.fitted_ = self.estimator.fitted(self.random_state, x, y.astype(int))
+
+    def _suspicion(self, x: Matrix) -> Scores:
+        if not len(x):
+            return np.zeros(0)
+        if hasattr(self.fitted_, "predict_proba"):
+            return np.asarray(self.fitted_.predict_proba(x), np.float64)[:, 1]
+        if hasattr(self.fitted_, "decision_function"):
+            return probability(np.asarray(self.fitted_.decision_function(x), np.float64))
+        return np.asarray(self.fitted_.predict(x), np.float64)
+
+
+@dataclass(kw_only=True, eq=False)
+class BorrowedAnomalyDetector(Borrowed, AnomalyDetector):
+    def _fit_normal(self, x: Matrix) -> None:
+        self.fitted_ = self.estimator.fitted(self.random_state, x)
+
+    def _suspicion(self, x: Matrix) -> Scores:
+        if not len(x):
+            return np.zeros(0)
+        # In scikit-learn a high score is normal. In PyOD, which has no score_samples, it is odd.
+        if hasattr(self.fitted_, "score_samples"):
+            return -np.asarray(self.fitted_.score_samples(x), np.float64)
+        return np.asarray(self.fitted_.decision_function(x), np.float64)
+
+
+def borrow(estimator: Any) -> Borrowed:
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise InputError(f"{estimator!r} is no detector. Give a name, or an estimator with `fit`.")
+    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    is_pyod = hasattr(last, "contamination") and hasattr(last, "decision_function")
+    if is_pyod or hasattr(last, "score_samples") or isinstance(last, AnomalyDetector):
+        return BorrowedAnomalyDetector(estimator=Blueprint(estimator))
+    return BorrowedClassifier(estimator=Blueprint(estimator))

@@ -1,0 +1,29 @@
+"""Distances to the nearest of some reference rows."""
+
+import numpy as np
+
+from fortinids.arrays import Indices, Matrix, Scores
+
+_BLOCK_CELLS = 2**19  # A block of distances stays in cache.
+
+
+def nearest(points: Matrix, references: Matrix) -> Indices:
+    """For each point, which reference is nearest."""
+    half_norms = np.square(references).sum(axis=1) / 2
+    weights = np.vstack([references.T, -half_norms])
+    size = max(_BLOCK_CELLS // len(references), 16)
+    # Blocks of one shape round alike, so that the answer for a row never depends on its company.
+    block = np.ones((size, points.shape[1] + 1), np.float32)
+    found = np.empty(len(points), np.intp)
+    for start in range(0, len(points), size):
+        count = len(found[start : start + size])
+        block[:count, :-1] = points[start : start + size]
+        found[start : start + size] = (block @ weights).argmax(axis=1)[:count]
+    return found
+
+
+def nearest_distance(points: Matrix, references: Matrix) -> Scores:
+    """Found by a matrix product, then measured by subtraction, which is exact when small."""
+    gaps = points - references[nearest(points, references)]
+    distances: Scores = np.sqrt(np.einsum("ij,ij->i", gaps, gaps), dtype=np.float64)
+    return distances

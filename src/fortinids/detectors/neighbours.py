@@ -1,0 +1,53 @@
+"""Distance to the nearest of a sample of normal rows (Sugiyama and Borgwardt, 2013)."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fortinids.arrays import Arrays, Matrix, Scores
+from fortinids.detectors.anomaly import AnomalyDetector
+from fortinids.detectors.distances import nearest_distance
+from fortinids.detectors.scaling import Scaler, Scaling
+
+_BLOCK_ROWS = 16_384
+
+
+@dataclass(kw_only=True, eq=False)
+class Neighbours(AnomalyDetector):
+    """The mean of that distance over `samples` samples of `sample_rows` rows each.
+
+    A stray attack in training lands in few of the samples, and so hides its like only in part.
+    """
+
+    kind = "Nearest neighbour"
+
+    sample_rows: Annotated[int, Field(ge=1, le=100_000)] = 1024
+    samples: Annotated[int, Field(ge=1, le=100)] = 4
+    scaling: Scaling = "log-min-max"
+
+    def _fit_normal(self, x: Matrix) -> None:
+        rng, size = np.random.default_rng(self.random_state), min(self.sample_rows, len(x))
+        self.scaler_ = Scaler.fit(x, self.scaling)
+        rows = np.array([rng.choice(len(x), size, replace=False) for _ in range(self.samples)])
+        self.references_ = self.scaler_(x[rows])
+
+    def _suspicion(self, x: Matrix) -> Scores:
+        scores = np.zeros(len(x))
+        for start in range(0, len(x), _BLOCK_ROWS):
+            points = self.scaler_(x[start : start + _BLOCK_ROWS])
+            for sample in self.references_:
+                scores[start : start + _BLOCK_ROWS] += nearest_distance(points, sample)
+        return scores / len(self.references_)
+
+    def arrays(self) -> Arrays:
+        scaler = self.scaler_
+        return {"centre": scaler.centre, "spread": scaler.spread, "references": self.references_}
+
+    def _restore(self, arrays: Arrays, columns: int) -> None:
+        self.scaler_ = Scaler(arrays["centre"], arrays["spread"], self.scaling.startswith("log"))
+        self.references_ = arrays["references"]
+        shapes = arrays["centre"].shape, arrays["spread"].shape, self.references_.shape[2:]
+        if set(shapes) != {(columns,)} or not self.references_.size or not arrays["spread"].all():
+            raise ValueError("the reference rows do not fit the columns")

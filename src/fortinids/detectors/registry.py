@@ -1,0 +1,29 @@
+"""The table of detectors also takes a user's own estimator, as an object or by its import path."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fortinids.detectors.base import Detector
+from fortinids.detectors.borrowed import borrow
+from fortinids.errors import InputError
+from fortinids.parts import Choice, Registry, resolve
+
+
+class DetectorRegistry(Registry[Detector]):
+    def choose(self, given: Any) -> Choice:
+        if isinstance(given, str | Mapping):
+            options = dict(given) if isinstance(given, Mapping) else {"name": given}
+            name = options.pop("name", None)
+            if (
+                isinstance(name, str)
+                and ":" in name
+                and not issubclass(kind := resolve(name), Detector)
+            ):
+                try:
+                    given = kind(**options)
+                except TypeError as error:
+                    raise InputError(f"{name}: {error}") from None
+        if isinstance(given, str | Mapping | Choice):
+            return super().choose(given)
+        detector = given if isinstance(given, Detector) else borrow(given)
+        return self.describe(self.name_of(type(detector)), detector)

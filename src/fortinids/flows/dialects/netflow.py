@@ -1,0 +1,36 @@
+"""NetFlow as nProbe exports it, and as the NF-* datasets (Sarhan et al., 2022) hold it."""
+
+from collections.abc import Collection
+
+from fortinids.flows.dialects.base import Dialect, Freedom, Role, having
+
+_ONLY_GROWS = {
+    "in bytes",
+    "in pkts",
+    "duration in",
+    "retransmitted in bytes",
+    "retransmitted in pkts",
+}
+_VICTIMS = {"out", "server", "flags", "icmp", "dns", "ftp", "protocol", "proto", "port"}
+
+
+class NetFlow(Dialect):
+    name = "netflow"
+    title = "NetFlow"
+    telling = ("in bytes", "in pkts", "l4 dst port")
+    roles = (
+        having(Role.CATEGORY, "PROTOCOL L7_PROTO")
+        | having(Role.IDENTITY, "Dataset FLOW_START_MILLISECONDS FLOW_END_MILLISECONDS")
+        | having(Role.TESTBED, "MIN_TTL MAX_TTL")
+        | having(Role.BROKEN, "SRC_TO_DST_SECOND_BYTES DST_TO_SRC_SECOND_BYTES")
+    )
+
+    def broken(self, keys: Collection[str]) -> Collection[str]:
+        # Version 2 holds a wrapped counter there. Version 1 has no other duration.
+        return ["flow duration milliseconds"] if "duration in" in keys else []
+
+    def freedom(self, column: str) -> Freedom:
+        key = self.key(column)
+        if _VICTIMS.intersection(key.split()) or key.startswith("dst to src"):
+            return Freedom.FIXED
+        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

@@ -1,0 +1,22 @@
+"""Zeek's FlowMeter plugin, whose columns RT-IoT2022 has."""
+
+from fortinids.flows.dialects.base import Dialect, Freedom, Role, having
+
+_ONLY_GROWS = {"flow duration", "fwd pkts tot", "fwd pkts payload tot", "fwd header size tot"}
+
+
+class RTIoT(Dialect):
+    name = "rt-iot2022"
+    title = "RT-IoT2022"
+    telling = ("fwd pkts tot", "flow duration", "fwd pkts payload avg")
+    aliases = {"": "unnamed 0", "no": "unnamed 0"}
+    # The row number starts again for each class.
+    roles = having(Role.CATEGORY, "proto service") | having(Role.LEAK, "unnamed_0")
+
+    benign = "benign|normal|thing.speak|mqtt.publish|wipro.bulb|amazon.alexa"
+
+    def freedom(self, column: str) -> Freedom:
+        key = self.key(column)
+        if {"bwd", "flag", "resp"}.intersection(key.split()):
+            return Freedom.FIXED
+        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

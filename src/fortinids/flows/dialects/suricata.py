@@ -1,0 +1,57 @@
+"""The flow events of Suricata's eve.json."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role, having
+
+_COUNTS = "flow.pkts_toserver flow.pkts_toclient flow.bytes_toserver flow.bytes_toclient"
+_IDENTITY = "flow.start flow_id src_ip src_port dest_ip"
+_CATEGORIES = "proto app_proto flow.state"
+_INGREDIENTS = "event_type flow.end tcp.tcp_flags_ts tcp.tcp_flags_tc"
+_FLAGS = {"fin": 1, "syn": 2, "rst": 4, "psh": 8, "ack": 16}
+
+
+def _seconds_between(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    first, last = (
+        text.str.replace("Z$", "+0000").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z", strict=False)
+        for text in (start, end)
+    )
+    return (last - first).dt.total_seconds(fractional=True)
+
+
+def _flag(bit: int, column: str) -> Derived:
+    return Derived((column,), lambda text: text.str.to_integer(base=16, strict=False) // bit % 2)
+
+
+class Suricata(Dialect):
+    name = "suricata"
+    title = "Suricata eve.json"
+    roles = (
+        having(Role.NUMBER, f"dest_port {_COUNTS}")
+        | having(Role.CATEGORY, _CATEGORIES)
+        | having(Role.IDENTITY, _IDENTITY)
+        | having(Role.INGREDIENT, _INGREDIENTS)
+    )
+    other_columns = Role.SENSOR
+    derived = {"duration": Derived(("flow start", "flow end"), _seconds_between)} | {
+        f"{flag} to {side}": _flag(bit, f"tcp tcp flags t{side[0]}")
+        for side in ("server", "client")
+        for flag, bit in _FLAGS.items()
+    }
+    json_columns = f"{_IDENTITY} dest_port {_COUNTS} {_CATEGORIES} {_INGREDIENTS}".split()
+    unset = 0.0
+    is_flow = Derived(("event type",), lambda kind: kind.str.to_lowercase() == "flow")
+
+    def recognises(self, header: Sequence[str]) -> bool:
+        # A log may open with events of any other kind.
+        keys = set(map(self.key, header))
+        return "event type" in keys and any(key.startswith(("flow ", "stats ")) for key in keys)
+
+    def time_column(self, identity: Sequence[str]) -> str | None:
+        return self._first("flow start", identity)
+
+    def freedom(self, column: str) -> Freedom:
+        grows = self.key(column) == "duration" or self.key(column).endswith("toserver")
+        return Freedom.INCREASE if grows else Freedom.FIXED

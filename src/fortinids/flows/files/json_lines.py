@@ -1,0 +1,138 @@
+"""One JSON object on each line. Nested keys become columns such as `flow.start`."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fortinids.errors import InputError
+from fortinids.flows.dialects import Dialect, Role, recognise
+from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
+
+MAX_NESTING = 64
+_SAMPLE_LINES = 1000
+_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
+
+Path = tuple[str, ...]
+
+
+def is_json(head: bytes) -> bool:
+    """The first line may be the tail of a record, if the log was cut."""
+    return bool(re.match(rb'\s*(.*\}\s*\n)?\s*\{\s*"|\s*\[\s*[\[{]', head[:4096]))
+
+
+class JsonTable(Table):
+    def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
+        head = next(blocks)
+        _check_nesting(name, head)
+        objects = filter(None, map(_parsed, head.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]))
+        paths = {".".join(path): path for found in objects for path in _paths(found)}
+        if not paths:
+            raise InputError(
+                f"{name} is JSON, but not one object per line. Convert it, as with `jq -c '.[]'`."
+            )
+        dialect = recognise(list(paths))
+        if dialect.json_columns:
+            by_key = {dialect.key(column): path for column, path in paths.items()}
+            labels = {
+                c: path
+                for c, path in paths.items()
+                if len(path) == 1 and dialect.role(c) is Role.LEAK
+            }
+            known = {
+                c: by_key.get(dialect.key(c), tuple(c.split("."))) for c in dialect.json_columns
+            }
+            paths = known | labels
+        super().__init__(name, list(paths)[: MAX_COLUMNS + 1])
+        self._paths, self._blocks = list(paths.values()), itertools.chain([head], blocks)
+
+    def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
+        paths = {str(at): self._paths[at] for at in wanted}
+        for block in self._blocks:
+            _check_nesting(self.name, block)
+            frame = _read_quickly(block, paths)
+            if frame is None:
+                frame = self._read_line_by_line(block, paths)
+            else:
+                frame = frame.with_row_index(ROW, self.records)
+                self.records += frame.height
+            yield frame
+
+    def _read_line_by_line(self, block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame:
+        rows = []
+        for line in block.split(b"\n")[:-1]:
+            if not line.strip():
+                self.skipped["empty"] += 1
+                continue
+            if found := _parsed(line):
+                rows.append([self.records, *(_text_at(found, path) for path in paths.values())])
+            else:
+                self.damaged.append(("not a whole JSON object", [self.records]))
+            self.records += 1
+        schema = {ROW: pl.UInt32} | dict.fromkeys(paths, pl.String)
+        return pl.DataFrame(rows, schema, orient="row")
+
+
+def _read_quickly(block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame | None:
+    """None unless every line is an object of the expected shape."""
+    lines = block.count(b"\n")
+    if block.count(b"\n{") != lines - 1 or not block.startswith(b"{"):
+        return None
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        frame = pl.read_ndjson(block, schema=_schema(list(paths.values())))
+        if frame.height == lines:
+            return pl.DataFrame({name: _nested(frame, path) for name, path in paths.items()})
+    return None
+
+
+def _schema(paths: Sequence[Path]) -> dict[str, Any]:
+    inner = {path[0]: [p[1:] for p in paths if p[0] == path[0] and p[1:]] for path in paths}
+    return {key: pl.Struct(_schema(rest)) if rest else pl.String for key, rest in inner.items()}
+
+
+def _nested(frame: pl.DataFrame, path: Path) -> pl.Series:
+    column = frame[path[0]]
+    return _nested(column.struct.unnest(), path[1:]) if path[1:] else column
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        found = json.loads(line.decode(errors="replace").lstrip("\ufeff"))
+        return found if isinstance(found, dict) else None
+    return None
+
+
+def _paths(found: Mapping[str, Any]) -> Iterator[Path]:
+    for key, value in found.items():
+        if isinstance(value, dict):
+            yield from ((key, *path) for path in _paths(value))
+        elif not isinstance(value, list) and key.isprintable():
+            yield (key,)
+
+
+def _text_at(found: Any, path: Path) -> str | None:
+    for key in path:
+        found = found.get(key) if isinstance(found, dict) else None
+    if isinstance(found, str):
+        return found.encode(errors="replace").decode()
+    return None if found is None else json.dumps(found)
+
+
+def _check_nesting(name: str, block: bytes) -> None:
+    """Parsers recurse, so this comes before any of them sees a line."""
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    openings = np.diff(np.flatnonzero((data | 0x20) == ord("{")).searchsorted(ends), prepend=0)
+    for line in np.flatnonzero(openings > MAX_NESTING):
+        bare = _STRING.sub(b"", block[ends[line - 1] if line else 0 : ends[line]])
+        marks = np.frombuffer(bare, np.uint8) | 0x20  # This makes [ and ] into { and }.
+        steps = (marks == ord("{")).astype(int) - (marks == ord("}"))
+        if steps.cumsum().max(initial=0) > MAX_NESTING:
+            raise InputError(
+                f"{name} has JSON nested over {MAX_NESTING} deep. Give a log of flows."
+            )

@@ -1,0 +1,70 @@
+"""What the training traffic was like: for explaining alerts, and for noticing drift."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from fortinids.arrays import Arrays, Mask, Matrix, Scores
+from fortinids.detectors.distances import nearest
+from fortinids.detectors.scaling import Scaler
+
+_SAMPLE_ROWS, _PROTOTYPES = 20_000, 32
+_EDGES = np.linspace(0.1, 0.9, 9)
+BINS = 2 * len(_EDGES) + 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """Every array has an entry, along its last axis, for each encoded column."""
+
+    extent: Matrix
+    """The least and the greatest value in any training row."""
+    usual: Matrix
+    """The range that holds 90% of the benign rows."""
+    mean: Matrix
+    edges: Matrix
+    shares: Matrix
+    """The share of benign rows in each of the `BINS`: between the edges, and on them."""
+    prototypes: Matrix
+    """The medians of clusters of benign rows."""
+
+    @classmethod
+    def learn(cls, x: Matrix, y: Mask, rng: np.random.Generator) -> Self:
+        benign = x[rng.permutation(np.flatnonzero(~y))[:_SAMPLE_ROWS]]
+        extent = np.stack([x.min(axis=0), x.max(axis=0)])
+        low, high, *between = np.quantile(benign, [0.05, 0.95, *_EDGES], axis=0, method="nearest")
+        points = Scaler.fit(extent, "log-min-max")(benign)
+        cluster = nearest(points, points[:_PROTOTYPES])
+        prototypes = [np.median(benign[cluster == c], axis=0) for c in np.unique(cluster)]
+        edges = np.stack(between)
+        arrays = extent, [low, high], benign.mean(axis=0, dtype=float), edges
+        arrays += _counts(benign, edges) / len(benign), prototypes  # type: ignore[assignment]
+        return cls(*(np.asarray(array, np.float32) for array in arrays))
+
+    @classmethod
+    def restore(cls, arrays: Arrays, columns: int) -> Self:
+        profile = cls(**arrays)
+        heights = (2,), (2,), (), (len(_EDGES),), (BINS,), (len(profile.prototypes) or 1,)
+        if [a.shape for a in profile.arrays().values()] != [(*h, columns) for h in heights]:
+            raise ValueError("the profile does not fit the columns")
+        return profile
+
+    def arrays(self) -> Arrays:
+        return dict(vars(self))
+
+    def counts(self, x: Matrix) -> Scores:
+        return _counts(x, self.edges)
+
+    def nearest_prototype(self, x: Matrix) -> Matrix:
+        scale = Scaler.fit(self.extent, "log-min-max")
+        return self.prototypes[nearest(scale(x), scale(self.prototypes))]
+
+
+def _counts(x: Matrix, edges: Matrix) -> Scores:
+    bins = np.zeros(x.shape, np.uint8)
+    for edge in edges:
+        bins += x > edge
+        bins += x >= edge
+    cells = bins.astype(np.intp) * x.shape[1] + np.arange(x.shape[1])
+    return np.bincount(cells.ravel(), minlength=BINS * x.shape[1]).reshape(BINS, -1).astype(float)
