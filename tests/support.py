@@ -69,3 +69,21 @@ def in_new_process(*arguments, **options):
     command = [sys.executable, "-m", "fortinids", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def as_zeek_log(table):
+    body = table.write_csv(separator="\t", null_value="-", quote_style="never")
+    return f"#separator \\x09\n#path\tconn\n#fields\t{body}#close\t2025-03-17\n"
+
+
+def as_json_lines(table, nest=False):
+    """Unset keys are absent, as in Zeek's and Suricata's own files."""
+    lines = []
+    for row in table.to_dicts():
+        found = {}
+        for key, value in row.items():
+            outer, _, inner = key.partition(".") if nest else (key, "", "")
+            if value is not None:
+                (found.setdefault(outer, {}) if inner else found)[inner or outer] = value
+        lines.append(json.dumps(found) + "\n")
+    return "".join(lines)

@@ -72,7 +72,8 @@ def test_its_arrays_restore_it(name):
 
 def test_it_works_in_a_scikit_learn_pipeline(name):
     pipeline = fit(clone(make_pipeline(StandardScaler(), build(name))))
-    assert (pipeline.predict(NEW_X) == NEW_Y).mean() > 0.9
+    flagged = pipeline.predict(NEW_X)
+    assert flagged[~NEW_Y].mean() < 0.05 < 0.2 < flagged[NEW_Y].mean()
 
 
 def test_misuse_is_explained(name):

@@ -35,7 +35,10 @@ def test_the_rate_is_reached_even_if_attacks_run_short(rate, flows):
 def test_one_family_can_be_planted_alone(flows):
     attack = POISONS.find("contaminate")(rank=2).settled(flows)
     mixed = flows[attack.mix(flows, np.random.default_rng(0))]
-    assert list(mixed.label_counts()) == ["benign", list(flows.label_counts())[2]]
+    assert list(mixed.label_counts()) == [
+        "benign",
+        list(flows[flows.distinct_rows].label_counts())[2],
+    ]
 
 
 def test_attacks_outside_training_do_not_shape_the_encoder_and_stand_out():

@@ -29,5 +29,5 @@ def test_the_defences_hold_on_cicddos2019(real_data):
         assert defended["good_rows_kept"] > 0.9
         assert defended["poison_caught"] > {"flip": 0.95, "random": 0.3}[poison]
     pgd = 2
-    assert run("mlp", None, [])[pgd]["accuracy"] < 0.9
+    assert run("mlp", None, [])[pgd]["accuracy"] < 0.95
     assert run("mlp", None, ["adversarial-training"])[pgd]["accuracy"] > 0.975

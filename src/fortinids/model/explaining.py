@@ -44,28 +44,32 @@ def in_one_line(reasons: pl.Expr) -> pl.Expr:
 
 
 def _blame(model: Model, profile: Profile, x: Matrix) -> Scores:
-    """Turn each flow, feature by feature, into the benign flow most like it, and note each fall.
+    """How far the score falls when a feature takes its value in the most similar benign traffic.
 
-    Doing so in one order and in its reverse approximates the Shapley values. Changing one feature
-    alone would blame none of two that say the same.
+    An anomaly score adds up over the features, so each is tried alone. A classifier can be just as
+    sure without any one of them, so there the changes accumulate, in one order and then in its
+    reverse, which approximates the Shapley values.
     """
+    accumulate = model.detector.needs_labels
 
     def score(rows: Matrix) -> Scores:
         scores = model.detector.suspicion(rows)
-        odds = (scores + 1e-6) / (1 - scores + 1e-6) if model.detector.needs_labels else None
-        return scores if odds is None else np.log(odds)
+        return np.log((scores + 1e-6) / (1 - scores + 1e-6)) if accumulate else scores
 
     sources = np.array(model.encoder.sources)
     groups = list(enumerate(np.flatnonzero(sources == name) for name in dict.fromkeys(sources)))
     benign, start, blame = profile.nearest_prototype(x), score(x), np.zeros((len(x), len(groups)))
-    for order in (groups, groups[::-1]):
+    for order in (groups, groups[::-1]) if accumulate else (groups,):
         rows, scores = x.copy(), start.copy()
         for at, columns in order:
             differs = np.flatnonzero((rows[:, columns] != benign[:, columns]).any(axis=1))
             rows[:, columns] = benign[:, columns]
             after = score(rows[differs])
             blame[differs, at] += scores[differs] - after
-            scores[differs] = after
+            if accumulate:
+                scores[differs] = after
+            else:
+                rows[:, columns] = x[:, columns]
     return blame
 
 

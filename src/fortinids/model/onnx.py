@@ -90,7 +90,7 @@ def load_onnx(path: PathLike, flows: Sources, columns: Sequence[str]) -> Model:
     inputs = session.get_inputs()
     if odd := [given.name for given in inputs if given.type not in _TYPES or len(given.shape) > 2]:
         raise InputError(
-            f"{path}: input {listing(odd)} is not a table of numbers. Export a model that takes one."
+            f"{path}: input {listing(odd)} is not numbers. Export a model that takes them."
         )
     header = next(tables_in(flows)).header
     dialect = recognise(header)

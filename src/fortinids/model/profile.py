@@ -9,7 +9,7 @@ from fortinids.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.detectors.distances import nearest
 from fortinids.detectors.scaling import Scaler
 
-_SAMPLE_ROWS, _PROTOTYPES = 20_000, 32
+_SAMPLE_ROWS, _PROTOTYPES = 20_000, 64
 _EDGES = np.linspace(0.1, 0.9, 9)
 BINS = 2 * len(_EDGES) + 1
 

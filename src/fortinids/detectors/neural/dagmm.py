@@ -75,7 +75,7 @@ def loss(network: MixtureNetwork, batch: Batch) -> Array:
     (x,) = batch.arrays
     points, copy = network.points_and_copy(x)
     mixture = Mixture.of(points, network.membership(points, batch.key) * batch.weight[:, None])
-    collapse = (1 / jnp.diagonal(mixture.covariance, axis1=1, axis2=2)).sum()
+    collapse: Array = (1 / jnp.diagonal(mixture.covariance, axis1=1, axis2=2)).sum()
     per_row = squared_length(x - copy) + _ENERGY_WEIGHT * mixture.energy(points)
     return batch.mean(per_row) + _COLLAPSE_WEIGHT * collapse
 

@@ -23,8 +23,8 @@ def uniform(key: Array, shape: Sequence[int]) -> Array:
 
 
 def normal(key: Array, shape: Sequence[int]) -> Array:
-    halved: Array = jax.lax.erf_inv(2 * uniform(key, shape) - 1)
-    return math.sqrt(2) * halved
+    drawn: Array = math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape) - 1)
+    return drawn
 
 
 def dropout(key: Array, x: Array, rate: float) -> Array:
@@ -35,4 +35,4 @@ def _mixed(x: Array) -> Array:
     """The finaliser of MurmurHash3 (Appleby, 2011): each input bit flips half of the output."""
     x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
-    return x ^ (x >> 16)
+    return jnp.bitwise_xor(x, x >> 16)

@@ -26,6 +26,8 @@ class Nfstream(Dialect):
         key = self.key(column)
         if key not in self.roles and key.endswith(("seen ms", "fingerprint", "oui", "mac")):
             return Role.IDENTITY
+        if key.startswith(("bidirectional", "src2dst", "dst2src", "ip version", "dst port")):
+            return self.roles.get(key, Role.NUMBER)
         return Role.SENSOR if key.startswith(("splt", "system")) else super().role(column)
 
     def units(self, columns: Mapping[str, pl.Series]) -> str | None:

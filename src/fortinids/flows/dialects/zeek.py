@@ -22,7 +22,7 @@ class Zeek(Dialect):
 
     name = "zeek"
     title = "Zeek conn.log"
-    telling = ("conn state", "orig bytes", "resp bytes", "proto")
+    telling = ("conn state", "proto")
     roles = (
         having(Role.NUMBER, f"id.resp_p {_COUNTS}")
         | having(Role.CATEGORY, "proto service conn_state")

@@ -12,7 +12,7 @@ from fortinids.errors import InputError
 
 MAX_LINE = 1_000_000
 _SAMPLE_BYTES = 2**16
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _A_RECORD = re.compile(rb'(?m)^(?!#).*[,;\t|:][ "]*\d[\d.]*[ "]*([,;\t|}].*)?\r?\n')
 
 
