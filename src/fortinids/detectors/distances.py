@@ -22,6 +22,17 @@ def nearest(points: Matrix, references: Matrix) -> Indices:
     return found
 
 
+def spread_out(points: Matrix, count: int, rng: np.random.Generator) -> Indices:
+    """Up to `count` points, each drawn by its squared distance to the others (k-means++)."""
+    chosen, gaps = [], np.ones(len(points))
+    while len(chosen) < count and gaps.any():
+        chosen.append(rng.choice(len(points), p=gaps / gaps.sum()))
+        offsets = points - points[chosen[-1]]
+        found = np.einsum("ij,ij->i", offsets, offsets).astype(np.float64)
+        gaps = np.minimum(gaps, found) if chosen[1:] else found
+    return np.array(chosen)
+
+
 def nearest_distance(points: Matrix, references: Matrix) -> Scores:
     """Found by a matrix product, then measured by subtraction, which is exact when small."""
     gaps = points - references[nearest(points, references)]

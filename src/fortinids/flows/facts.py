@@ -29,7 +29,7 @@ def facts(found: Mapping[str, Any]) -> dict[str, list[str]]:
         "Missing or infinite": _counts(missing)
         + [f"({found['infinite_values']:,} infinite in all)"] * bool(missing),
         "Features": [counted(len(found["features"]), "column")],
-        "Left out": [f"{_some(columns)}: {reason}" for reason, columns in left_out.items()],
+        "Left out": [f"{_some(columns)} ({reason})" for reason, columns in left_out.items()],
         "Give the label away": [_leak(leak) for leak in found["leaks"][:_MOST]]
         + _rest(len(found["leaks"])),
         "Can be split by": [f"{way} ({column})" for way, column in found["splits"].items()],

@@ -8,6 +8,7 @@ from fortinids.model.model import Model
 from fortinids.model.profile import Profile
 
 REASONS = 3
+_MINOR = 0.05
 _USUAL_SHARE, _MOST_USUAL_VALUES = 0.9, 4
 
 
@@ -17,9 +18,11 @@ def reasons(model: Model, profile: Profile, features: pl.DataFrame) -> pl.Series
     Each entry has the `feature`, its `value` in this flow, and what is `usual` in benign flows.
     """
     names = list(dict.fromkeys(model.encoder.sources))
-    blame = _blame(model, profile, model.encoder.transform(features))
-    top = np.argsort(-blame, axis=1, kind="stable")[:, :REASONS]
-    rows, places = np.nonzero(np.take_along_axis(blame, top, axis=1) > 0)
+    x = model.encoder.transform(features)
+    parts = blame(model, x, profile.nearest_prototype(x))
+    top = np.argsort(-parts, axis=1, kind="stable")[:, :REASONS]
+    leading = np.take_along_axis(parts, top, axis=1)
+    rows, places = np.nonzero((leading > _MINOR * leading[:, :1].clip(0)) | (top == top[:, :1]))
     chosen, usual = top[rows, places], _usual(model, profile)
     entries = [
         pl.DataFrame({"row": rows[picked], "place": places[picked]}).with_columns(
@@ -43,12 +46,13 @@ def in_one_line(reasons: pl.Expr) -> pl.Expr:
     )
 
 
-def _blame(model: Model, profile: Profile, x: Matrix) -> Scores:
-    """How far the score falls when a feature takes its value in the most similar benign traffic.
+def blame(model: Model, x: Matrix, calm: Matrix) -> Scores:
+    """For each row and source column, its part in the gap between the scores of `x` and `calm`.
 
-    An anomaly score adds up over the features, so each is tried alone. A classifier can be just as
-    sure without any one of them, so there the changes accumulate, in one order and then in its
-    reverse, which approximates the Shapley values.
+    It estimates the Shapley values from two passes. A classifier can be just as sure without any
+    one feature, so the changes accumulate, in one order and in its reverse. To an anomaly detector
+    every mixture of two flows is strange, so each feature is swapped alone, in either direction.
+    Where the two rows agree, the part is minus infinity.
     """
     accumulate = model.detector.needs_labels
 
@@ -57,20 +61,21 @@ def _blame(model: Model, profile: Profile, x: Matrix) -> Scores:
         return np.log((scores + 1e-6) / (1 - scores + 1e-6)) if accumulate else scores
 
     sources = np.array(model.encoder.sources)
-    groups = list(enumerate(np.flatnonzero(sources == name) for name in dict.fromkeys(sources)))
-    benign, start, blame = profile.nearest_prototype(x), score(x), np.zeros((len(x), len(groups)))
-    for order in (groups, groups[::-1]) if accumulate else (groups,):
-        rows, scores = x.copy(), start.copy()
-        for at, columns in order:
-            differs = np.flatnonzero((rows[:, columns] != benign[:, columns]).any(axis=1))
-            rows[:, columns] = benign[:, columns]
-            after = score(rows[differs])
-            blame[differs, at] += scores[differs] - after
+    groups = [np.flatnonzero(sources == name) for name in dict.fromkeys(sources)]
+    differs = np.column_stack([(x[:, group] != calm[:, group]).any(axis=1) for group in groups])
+    parts = np.where(differs, 0, -np.inf)
+    for start, end, sign in (x, calm, 1), (calm, x, -1):
+        rows, scores = start.copy(), score(start)
+        for at, group in enumerate(groups):
+            changed = np.flatnonzero(differs[:, at])
+            rows[:, group] = end[:, group]
+            after = score(rows[changed])
+            parts[changed, at] += sign * (scores[changed] - after) / 2
             if accumulate:
-                scores[differs] = after
+                scores[changed] = after
             else:
-                rows[:, columns] = x[:, columns]
-    return blame
+                rows[:, group] = start[:, group]
+    return parts
 
 
 def _usual(model: Model, profile: Profile) -> dict[str, str]:

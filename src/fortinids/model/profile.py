@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from fortinids.arrays import Arrays, Mask, Matrix, Scores
-from fortinids.detectors.distances import nearest
+from fortinids.detectors.distances import nearest, spread_out
 from fortinids.detectors.scaling import Scaler
 
-_SAMPLE_ROWS, _PROTOTYPES = 20_000, 64
+_SAMPLE_ROWS, _SEEDING_ROWS = 10_000, 2000
+_PROTOTYPES, _FEWEST_MEMBERS = 100, 5
 _EDGES = np.linspace(0.1, 0.9, 9)
 BINS = 2 * len(_EDGES) + 1
 
@@ -35,8 +36,10 @@ class Profile:
         extent = np.stack([x.min(axis=0), x.max(axis=0)])
         low, high, *between = np.quantile(benign, [0.05, 0.95, *_EDGES], axis=0, method="nearest")
         points = Scaler.fit(extent, "log-min-max")(benign)
-        cluster = nearest(points, points[:_PROTOTYPES])
-        prototypes = [np.median(benign[cluster == c], axis=0) for c in np.unique(cluster)]
+        cluster = nearest(points, points[spread_out(points[:_SEEDING_ROWS], _PROTOTYPES, rng)])
+        sizes = np.bincount(cluster)
+        large = np.flatnonzero(sizes >= min(_FEWEST_MEMBERS, sizes.max()))
+        prototypes = [np.median(benign[cluster == c], axis=0) for c in large]
         edges = np.stack(between)
         arrays = extent, [low, high], benign.mean(axis=0, dtype=float), edges
         arrays += _counts(benign, edges) / len(benign), prototypes  # type: ignore[assignment]
