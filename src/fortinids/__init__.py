@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from fortinids.flows.datasets import download
     from fortinids.model import Model
     from fortinids.simulation import simulate
+    from fortinids.verbs.attack import attack
     from fortinids.verbs.audit import Audit, audit, demo
+    from fortinids.verbs.clean import clean
     from fortinids.verbs.evaluate import evaluate
     from fortinids.verbs.inspect import inspect
     from fortinids.verbs.score import follow, score
@@ -25,7 +27,9 @@ __all__ = [
     "Model",
     "Study",
     "TrainingError",
+    "attack",
     "audit",
+    "clean",
     "demo",
     "download",
     "evaluate",
@@ -43,6 +47,8 @@ _HOMES = {
     "Audit": "verbs.audit",
     "Model": "model",
     "Study": "verbs.study",
+    "attack": "verbs.attack",
+    "clean": "verbs.clean",
     "audit": "verbs.audit",
     "demo": "verbs.audit",
     "evaluate": "verbs.evaluate",

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,16 +20,23 @@ class Rows:
     """The label as given, which poison may have changed. True is an attack."""
     trusted: Mask
     """Rows that a person has verified. No poison touches them, and no defence drops them."""
+    sampled: Mask
+    """The trusted rows that were drawn at random. Only they can set a threshold or an estimate."""
     origin: Indices
     """Each row's number before any defence, or `MADE_UP` for one that a defence added."""
 
     @classmethod
-    def of(cls, x: Matrix, y: Mask, trusted: Mask | None = None) -> Self:
-        return cls(x, y, np.zeros(len(x), bool) if trusted is None else trusted, np.arange(len(x)))
+    def of(
+        cls, x: Matrix, y: Mask, trusted: Mask | None = None, picked: Mask | None = None
+    ) -> Self:
+        verified = np.zeros(len(x), bool) if trusted is None else trusted
+        return cls(
+            x, y, verified, verified if picked is None else verified & ~picked, np.arange(len(x))
+        )
 
     @classmethod
     def made_up(cls, x: Matrix, y: Mask) -> Self:
-        return cls(x, y, np.zeros(len(x), bool), np.full(len(x), MADE_UP))
+        return replace(cls.of(x, y), origin=np.full(len(x), MADE_UP))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -54,4 +61,4 @@ class Rows:
 
     @property
     def _arrays(self) -> tuple[NDArray[Any], ...]:
-        return self.x, self.y, self.trusted, self.origin
+        return self.x, self.y, self.trusted, self.sampled, self.origin

@@ -16,6 +16,8 @@ from fortinids.outputs import PathLike, replacing
 
 Format = Literal["csv", "parquet", "jsonl"]
 STANDARD_OUTPUT = "-"
+WHOLE_LINE = " line"
+"""A column of JSON objects, each of which is a row as it came."""
 
 _FORMULA = r"^\s*[=+\-@]"
 _NUMBER_OR_DASH = r"^\s*[-+]?\d*\.?\d*([eE][-+]?\d+)?$"
@@ -72,6 +74,29 @@ def append_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Forma
                 raise
             except OSError as error:
                 raise FortiNIDSError(f"Could not write {path}: {error.strerror}.") from error
+
+
+def as_bytes(table: pl.DataFrame, written: Format, *, for_people: bool) -> bytes:
+    """A whole file. Unless it is `for_people`, every value stays exactly as it is."""
+    if WHOLE_LINE in table:
+        return _as_extended_lines(table, written)
+    content = io.BytesIO()
+    if written == "csv":
+        (spreadsheet_safe(table) if for_people else table).write_csv(content)
+    else:
+        (table.write_parquet if written == "parquet" else table.write_ndjson)(content)
+    return content.getvalue()
+
+
+def _as_extended_lines(table: pl.DataFrame, written: Format) -> bytes:
+    if written != "jsonl":
+        raise InputError("JSON lines keep all their keys only as JSON lines. End -o in .jsonl.")
+    line = pl.col(WHOLE_LINE)
+    if table.width > 1:
+        added = pl.struct(pl.exclude(WHOLE_LINE)).struct.json_encode().str.slice(1)
+        whole = line.str.strip_suffix("}") + "," + added
+        line = pl.when(line.str.contains(r"^\{.*\S.*\}$")).then(whole).otherwise(line)
+    return str(table.select((line + "\n").str.join()).item()).encode()
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,13 @@ def apply(prepared, parts, flows):
         rows = prepared.rows
         is_number = np.ones(rows.x.shape[1], bool)
         workshop = Workshop(seed, Memo())
-        opening = Opening(rows[~rows.trusted], parts.training.family, is_number, workshop)
+        opening = Opening(
+            rows[~rows.trusted],
+            parts.training.family,
+            is_number,
+            prepared.space.spread > 0,
+            workshop,
+        )
         return poison(POISONS.find(name)(**options).settled(flows), opening, rows[rows.trusted])
 
     return apply

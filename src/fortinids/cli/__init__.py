@@ -19,6 +19,8 @@ _COMMANDS = {
     "train": "Train one model.",
     "score": "Give each flow a score and an alert.",
     "evaluate": "Measure a model on labelled flows.",
+    "attack": "Try to disguise attack flows from a model.",
+    "clean": "Find the poisoned rows of a file.",
     "study": "Run a grid of trials from a TOML file or a preset.",
     "datasets": "List or download the papers' public datasets.",
 }

@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
+
+from fortinids import InputError
 
 _READING = Group("Reading flows", sort_key=1)
 
@@ -16,6 +18,18 @@ ModelFile = Annotated[
 Columns = Annotated[
     str | None,
     Parameter(help="The inputs of an ONNX model: names between commas, or a file of names."),
+]
+Trusted = Annotated[list[str] | None, Parameter(help="A file of flows that a person has verified.")]
+AttackerFile = Annotated[
+    Path | None,
+    Parameter(help="A TOML file with the attacker's limits, or the columns they can change."),
+]
+Budget = Annotated[
+    list[str] | None,
+    Parameter(
+        metavar="KEY=VALUE",
+        help="A limit of the attacker: padding, packets, packet_size, seconds, stretch, headers.",
+    ),
 ]
 Unlabelled = Annotated[
     bool, Parameter(help="Take all flows for normal traffic, whatever their labels.")
@@ -54,3 +68,17 @@ def column_names(given: str | None) -> list[str]:
     is_file = given and "," not in given and Path(given).is_file()
     text = Path(str(given)).read_text("utf-8-sig", errors="replace") if is_file else given or ""
     return [name.strip() for name in re.split("[,\n]", text) if name.strip()]
+
+
+def key_values(option: str, settings: list[str] | None) -> dict[str, Any]:
+    """Options convert their own values from text. Only lists and null need more."""
+    found: dict[str, Any] = {}
+    for setting in settings or ():
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"{option} {setting} has no value. Write it as KEY=VALUE.")
+        if value.startswith("[") or "," in value:
+            found[key] = [item.strip(" \"'") for item in value.strip("[]").split(",") if item]
+        else:
+            found[key] = None if value.casefold() in {"none", "null"} else value
+    return found

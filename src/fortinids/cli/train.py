@@ -1,14 +1,25 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import fortinids
-from fortinids.cli.options import USUAL_READING, Files, Json, Reading, Seed, Unlabelled
+from fortinids.cli.options import (
+    USUAL_READING,
+    AttackerFile,
+    Budget,
+    Files,
+    Json,
+    Reading,
+    Seed,
+    Trusted,
+    Unlabelled,
+    key_values,
+)
 from fortinids.cli.terminal import say, say_json
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
-from fortinids.text import counted
+from fortinids.text import counted, percent
 
 Detector = Annotated[
     str | None,
@@ -24,7 +35,6 @@ Defences = Annotated[
         "Default: the best that the inputs allow."
     ),
 ]
-Trusted = Annotated[list[str] | None, Parameter(help="A file of flows that a person has verified.")]
 FalseAlarms = Annotated[
     float | None, Parameter(help="The share of benign flows that may raise an alert, such as 0.01.")
 ]
@@ -33,7 +43,7 @@ Settings = Annotated[
     Parameter(
         name="--set",
         metavar="KEY=VALUE",
-        help="An option of the detector (epochs=20) or of a defence (roni.groups=200).",
+        help="An option of the detector (epochs=20) or of a defence (hardening.rounds=5).",
     ),
 ]
 
@@ -49,6 +59,8 @@ def train(
     trusted: Trusted = None,
     false_alarms: FalseAlarms = None,
     settings: Settings = None,
+    attacker: AttackerFile = None,
+    budget: Budget = None,
     seed: Seed = 0,
     as_json: Json = False,
     reading: Reading = USUAL_READING,
@@ -61,7 +73,9 @@ def train(
         unlabelled=unlabelled,
         trusted=trusted,
         false_alarms=false_alarms,
-        options=dict(map(_option, settings or ())),
+        options=key_values("--set", settings),
+        attacker=attacker,
+        budget=key_values("--budget", budget),
         seed=seed,
         **vars(reading),
     )
@@ -76,19 +90,12 @@ def train(
     if facts["defences"]:
         say(
             f"Defences: {', then '.join(facts['defences'])}. They dropped "
-            f"{counted(facts['dropped_rows'], 'row')} and added {facts['added_rows']:,}."
+            f"{counted(facts['dropped_rows'], 'row')}, relabelled {facts['relabelled_rows']:,} "
+            f"and added {facts['added_rows']:,}."
         )
-    budget = facts["false_alarms"]
-    expected = f", as about {100 * budget:g}% of benign flows will" if budget else ""
+    if facts["contamination"] is not None:
+        say(f"About {percent(facts['contamination'])} of the traffic was not benign.")
+    rate = facts["false_alarms"]
+    expected = f", as about {100 * rate:g}% of benign flows will" if rate else ""
     say(f"A score above {model.threshold:.4g} raises an alert{expected}.")
     say(f"Model: {output}", wrap=False)
-
-
-def _option(setting: str) -> tuple[str, Any]:
-    """Options convert their own values from text. Only lists and null need more."""
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise fortinids.InputError(f"--set {setting} has no value. Write it as KEY=VALUE.")
-    if value.startswith("[") or "," in value:
-        return key.strip(), [item.strip(" \"'") for item in value.strip("[]").split(",") if item]
-    return key.strip(), None if value.casefold() in {"none", "null"} else value

@@ -83,4 +83,5 @@ class AdversarialTraining(Defence):
         return replace(self, rounds=number), defender.detector, defender.space.digest, rows.digest
 
     def _evasions(self) -> list[Evasion]:
-        return [EVASIONS.find(name)(eps=self.eps) for name in self.attacks or ("search",)]
+        chosen = ({"name": name, "eps": self.eps} for name in self.attacks or ("search",))
+        return [EVASIONS.build(EVASIONS.choose(given)) for given in chosen]

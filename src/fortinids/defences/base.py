@@ -1,22 +1,23 @@
 """What a defence is given, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
+import polars as pl
 
-from fortinids.arrays import Mask
+from fortinids.arrays import Mask, Scores
 from fortinids.attacks.evasion import Space
 from fortinids.detectors import Detector
-from fortinids.errors import InputError
+from fortinids.errors import InputError, TooFewRows
 from fortinids.parts import Choice
 from fortinids.rows import Rows
 from fortinids.workshop import Workshop
 
-MIN_TRUSTED_PER_CLASS = 5
+FEWEST_TRUSTED, MIN_TRUSTED_PER_CLASS = 20, 5
 
 
 Fit = Callable[[Rows], Detector]
@@ -28,6 +29,8 @@ class Plan:
 
     rows: Rows
     fit: Fit
+    contamination: float | None = None
+    """The share of attacks that a sanitiser estimates the normal traffic to have had."""
 
     def detector(self) -> Detector:
         return self.fit(self.rows)
@@ -68,30 +71,68 @@ class Defence(ABC):
     def defend(self, plan: Plan, defender: Defender) -> Plan: ...
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """What a sanitiser makes of each row. Trusted rows stay as they are, whatever it says."""
+
+    doubt: Scores
+    """From 0 to 1. Higher is more suspicious."""
+    reasons: pl.Series
+    """Why a row cannot stay as it is, or null if it can."""
+    relabelled: Mask
+    """Of those, the rows that stay under the other label."""
+    contamination: float | None = None
+
+    @classmethod
+    def of(cls, doubt: Scores, reasons: Mapping[str, Mask], relabelled: Mask | None = None) -> Self:
+        """A row gets the first reason that applies to it."""
+        first = np.vstack([*reasons.values(), np.ones(len(doubt), bool)]).argmax(axis=0)
+        words = pl.Series([*reasons, None], dtype=pl.String).gather(first)
+        return cls(doubt, words, np.zeros(len(doubt), bool) if relabelled is None else relabelled)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sanitiser(Defence):
-    """A defence that drops the rows that the trusted rows speak against."""
+    """A defence that drops or relabels rows."""
 
     uses_detector: ClassVar[bool] = True
     """If not, one verdict on the rows serves every detector."""
 
     def defend(self, plan: Plan, defender: Defender) -> Plan:
-        rows, workshop = plan.rows, defender.workshop
+        rows, verdict = plan.rows, self.verdict(plan.rows, defender)
+        relabelled = verdict.relabelled & ~rows.trusted
+        stays = verdict.reasons.is_null().to_numpy() | relabelled | rows.trusted
+        cleaned = replace(rows, y=rows.y ^ relabelled)[stays]
+        return replace(plan, rows=cleaned, contamination=verdict.contamination)
+
+    def verdict(self, rows: Rows, defender: Defender) -> Verdict:
+        key = self, self.uses_detector and defender.detector, rows.digest
+        return defender.workshop.remember(key, partial(self.judge, rows, defender), purpose=self)
+
+    @abstractmethod
+    def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiz(Sanitiser):
+    """A sanitiser that drops the rows that make a learner do worse on the trusted rows."""
+
+    def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
         benign, attacks = np.bincount(rows.y[rows.trusted], minlength=2)
         if min(benign, attacks) < MIN_TRUSTED_PER_CLASS:
-            raise InputError(
+            raise TooFewRows(
                 f"{self.title} needs at least {MIN_TRUSTED_PER_CLASS} trusted rows of each class, "
                 f"and has {benign} benign and {attacks} attack rows. Give verified flows with "
                 "--trusted, or in a study set trusted_rows."
             )
-        keep = rows.trusted.copy()
-        if not keep.all():
-            keep[~rows.trusted] = workshop.remember(
-                (self, self.uses_detector and defender.detector, rows.digest),
-                lambda rng: self.keep(rows[~rows.trusted], rows[rows.trusted], defender, rng),
-                purpose=self,
+        harmful = ~rows.trusted
+        if harmful.any():
+            harmful[~rows.trusted] = ~self.keep(
+                rows[~rows.trusted], rows[rows.trusted], defender, rng
             )
-        return replace(plan, rows=rows[keep])
+        return Verdict.of(
+            harmful.astype(float), {"makes a learner worse on the trusted flows": harmful}
+        )
 
     @abstractmethod
     def keep(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.arrays import Indices, Mask, Matrix, Scores
-from fortinids.defences.base import Defender, Sanitiser
+from fortinids.defences.base import Defender, Quiz
 from fortinids.parts import Count, Size
 from fortinids.rows import Rows
 
@@ -24,7 +24,7 @@ _NEAR = 1e-3  # Smaller squared distances are lost in float32 rounding.
 
 
 @dataclass(frozen=True, kw_only=True)
-class RONI(Sanitiser):
+class RONI(Quiz):
     """Drop each group that lowers the quiz score by more than `tolerance`, on average.
 
     The score is the mean probability that the nearest-neighbour rule gives to a quiz row's true

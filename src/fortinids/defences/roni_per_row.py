@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.arrays import Mask
-from fortinids.defences.base import Defender, Sanitiser
+from fortinids.defences.base import Defender, Quiz
 from fortinids.errors import InputError
 from fortinids.parts import Size
 from fortinids.rows import Rows
@@ -14,7 +14,7 @@ MAX_ROWS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class RONIPerRow(Sanitiser):
+class RONIPerRow(Quiz):
     """Refit without each row in turn, and drop the row if accuracy rises by over `tolerance`.
 
     Accuracy is that on the trusted rows. One row seldom moves it so far: use `roni` to defend.

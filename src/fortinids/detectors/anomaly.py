@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.arrays import Arrays, Mask, Matrix, Scores, under
 from fortinids.detectors.base import Detector, as_matrix
+from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.evaluation.thresholds import USUAL_BUDGET, calibration_rows, within_budget
 
 
@@ -29,6 +30,33 @@ class AnomalyDetector(Detector):
         """Set the threshold of `predict`, from normal rows that `fit` has not seen."""
         self.threshold_ = within_budget(self.suspicion(X), false_alarms)
         return self
+
+    def boost(self, trees: Ensemble, normal: Matrix) -> Self:
+        """From now on, add these trees' total to the score, once that is on a common scale."""
+        middle, high = np.quantile(self.suspicion(normal), [0.5, 0.99])
+        self.boost_ = trees, np.array([middle, max(high - middle, 1e-9)])
+        return self
+
+    def suspicion(self, X: ArrayLike) -> Scores:
+        scores = super().suspicion(X)
+        if not hasattr(self, "boost_"):
+            return scores
+        trees, (middle, spread) = self.boost_
+        boosted: Scores = np.arcsinh((scores - middle) / spread) + trees.total(as_matrix(X))
+        return boosted
+
+    def arrays(self) -> Arrays:
+        if not hasattr(self, "boost_"):
+            return super().arrays()
+        trees, scale = self.boost_
+        added = {f"boost/{name}": array for name, array in vars(trees).items()}
+        return super().arrays() | added | {"boost scale": scale}
+
+    def restore(self, arrays: Arrays, columns: int) -> Self:
+        if "boost scale" in arrays:
+            self.boost_ = Ensemble(**under("boost/", arrays)), arrays["boost scale"].reshape(2)
+            self.boost_[0].check(columns)
+        return super().restore(arrays, columns)
 
     def decision_function(self, X: ArrayLike) -> Scores:
         return self.suspicion(X)

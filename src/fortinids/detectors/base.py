@@ -64,9 +64,12 @@ class Detector(ABC):
     @abstractmethod
     def _fit(self, x: Matrix, y: Mask) -> None: ...
 
-    @abstractmethod
     def arrays(self) -> Arrays:
         """All that scoring needs, as plain arrays."""
+        return self._arrays()
+
+    @abstractmethod
+    def _arrays(self) -> Arrays: ...
 
     @abstractmethod
     def _restore(self, arrays: Arrays, columns: int) -> None: ...

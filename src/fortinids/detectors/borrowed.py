@@ -66,7 +66,7 @@ class Borrowed(Detector):
     def title(self) -> str:
         return str(self.estimator.name)
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         raise InputError(f"{self.title} cannot be saved without pickle. Export it to ONNX instead.")
 
     def _restore(self, arrays: Arrays, columns: int) -> None:

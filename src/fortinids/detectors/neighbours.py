@@ -41,7 +41,7 @@ class Neighbours(AnomalyDetector):
                 scores[start : start + _BLOCK_ROWS] += nearest_distance(points, sample)
         return scores / len(self.references_)
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         scaler = self.scaler_
         return {"centre": scaler.centre, "spread": scaler.spread, "references": self.references_}
 

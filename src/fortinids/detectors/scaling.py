@@ -22,7 +22,8 @@ class Scaler:
     squash: bool
 
     @classmethod
-    def fit(cls, x: Matrix, scaling: Scaling) -> Self:
+    def fit(cls, x: Matrix, scaling: Scaling, *, mute_constants: bool = False) -> Self:
+        """A classifier learns nothing of a constant column, and should not feel it change."""
         squash = scaling.startswith("log")
         by_range = scaling.endswith("min-max")
         sample = (
@@ -36,6 +37,8 @@ class Scaler:
         else:
             centre, spread = values.mean(axis=0), values.std(axis=0)
         spread = np.where(spread > 1e-6, np.minimum(spread, np.finfo(np.float32).max), 1)
+        if mute_constants:
+            spread[x.min(axis=0) == x.max(axis=0)] = 1e30
         return cls(centre.astype(np.float32), spread.astype(np.float32), squash)
 
     def __call__(self, x: Any) -> Any:

@@ -28,6 +28,7 @@ def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
     distinct = column.unique()
     text = distinct.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
     text = text.set(text.is_in(["", "-", "(empty)", "NaN"]).fill_null(True), None)
+    text = text.str.replace("^'([=+@-])", "${1}")  # As our own CSV guards a formula.
     tidy = text.str.to_lowercase() if lower else text
     return column.replace_strict(distinct, tidy, return_dtype=pl.String)
 

@@ -104,8 +104,8 @@ def _find_benign(
     if any(present <= pair for pair in _YES_OR_NO):
         return {"0", "false"}
     # Every tool with a dialect writes one of the benign words, so this file holds only attacks.
-    if dialect is not ANY_TABLE and not any(map(_could_be_benign, present)):
-        return {BENIGN}
+    if (learnt or dialect is not ANY_TABLE) and not any(map(_could_be_benign, present)):
+        return set(learnt) or {BENIGN}
     raise InputError(f"{where}: cannot tell which label means benign. {advice}")
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fortinids.errors import InputError, choices
 from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.dialects.base import REVIEW_COLUMN, SAMPLED, plain
 from fortinids.flows.labels import BENIGN, tidy
 from fortinids.parts import Settings
 
@@ -110,6 +111,17 @@ class Flows:
     def is_labelled(self) -> bool:
         return self.family.count() > 0
 
+    @property
+    def is_picked(self) -> NDArray[np.bool_]:
+        """The rows of a reviewed file that are not part of its random sample."""
+        marks = [column for column in self.identity if plain(column.name) == plain(REVIEW_COLUMN)]
+        picked = (
+            marks[0].str.to_lowercase() != SAMPLED
+            if marks
+            else pl.repeat(False, len(self), eager=True)
+        )
+        return picked.fill_null(False).to_numpy()
+
     def called(self, family: str) -> Self:
         """These flows, with `family` for those that have no label."""
         return replace(self, family=self.family.fill_null(family))
@@ -117,6 +129,10 @@ class Flows:
     @property
     def is_attack(self) -> NDArray[np.bool_]:
         return (self.family != BENIGN).fill_null(False).to_numpy()
+
+    @functools.cached_property
+    def varying_numbers(self) -> list[str]:
+        return [n for n in self.schema.numbers if self.features[n].min() != self.features[n].max()]
 
     @functools.cached_property
     def distinct_rows(self) -> NDArray[np.intp]:

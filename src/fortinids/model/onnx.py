@@ -17,6 +17,7 @@ from fortinids.extras import require
 from fortinids.flows import Schema, Sources
 from fortinids.flows.dialects import Role, recognise
 from fortinids.flows.files import tables_in
+from fortinids.flows.files.sources import is_piped
 from fortinids.model.encoder import Encoder
 from fortinids.model.model import Model
 from fortinids.outputs import PathLike
@@ -74,7 +75,7 @@ class OnnxDetector(Detector):
     def _fit(self, x: Matrix, y: Mask) -> None:
         raise InputError("An ONNX model cannot be trained here.")
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         raise InputError("An ONNX model stays in its own file.")
 
     def _restore(self, arrays: Arrays, columns: int) -> None:
@@ -92,6 +93,8 @@ def load_onnx(path: PathLike, flows: Sources, columns: Sequence[str]) -> Model:
         raise InputError(
             f"{path}: input {listing(odd)} is not numbers. Export a model that takes them."
         )
+    if is_piped(flows):
+        raise InputError("An ONNX model's columns are matched ahead, so give a file, not a pipe.")
     header = next(tables_in(flows)).header
     dialect = recognise(header)
     stored = session.get_modelmeta().custom_metadata_map.get("feature_names", "")

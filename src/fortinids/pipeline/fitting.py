@@ -8,6 +8,7 @@ import numpy as np
 
 from fortinids.arrays import Mask
 from fortinids.defences import DEFENCES, Defender, Sanitiser
+from fortinids.defences.base import FEWEST_TRUSTED
 from fortinids.detectors import DETECTORS
 from fortinids.evaluation.thresholds import (
     EVEN_ODDS,
@@ -42,49 +43,61 @@ class Recipe(Settings):
 class Fitted:
     model: Model
     kept: Mask
-    """Which of the given rows no defence dropped."""
+    """Which of the given rows no defence dropped or relabelled."""
 
 
 def fit(recipe: Recipe, rows: Rows, prepared: Prepared, workshop: Workshop) -> Fitted:
     defender = Defender(recipe.detector, lambda: prepared.space, workshop)
     defences = [DEFENCES.build(choice) for choice in recipe.defences]
-    sanitisers = list(itertools.takewhile(lambda d: isinstance(d, Sanitiser), defences))
     defend = functools.partial(functools.reduce, lambda plan, step: step.defend(plan, defender))
-
-    plan = defend(sanitisers, defender.plan(rows))
-    kept = np.zeros(len(rows), bool)
     budget = prepared.protocol.false_alarms or (None if recipe.needs_labels else USUAL_BUDGET)
-    if prepared.protocol.threshold != "honest":
-        budget = None
+    budget = budget if prepared.protocol.threshold == "honest" else None
+
+    # Without labels, a sanitiser drops the odd benign rows that cause false alarms, so the rows for
+    # the threshold are set aside before it. With labels, it finds out which rows are benign.
+    is_first = (lambda d: isinstance(d, Sanitiser)) if recipe.needs_labels else (lambda d: False)
+    first = list(itertools.takewhile(is_first, defences))
+    plan = defend(first, defender.plan(rows))
+    held_out = np.zeros(len(plan.rows), bool)
     if budget:
-        held_out = _calibration_rows(plan.rows, budget, bool(sanitisers), workshop)
-        calibration, plan = plan.rows[held_out], replace(plan, rows=plan.rows[~held_out])
-        kept[calibration.origin] = True
-    plan = defend(defences[len(sanitisers) :], plan)
+        held_out = _calibration_rows(plan.rows, budget, recipe.needs_labels, workshop)
+    calibration = plan.rows[held_out]
+    plan = defend(
+        defences[len(first) :], replace(plan, rows=plan.rows[~held_out]) if budget else plan
+    )
     detector = plan.detector()
     threshold = within_budget(detector.suspicion(calibration.x), budget) if budget else EVEN_ODDS
 
-    made_up = plan.rows.origin == MADE_UP
-    kept[plan.rows.origin[~made_up]] = True
+    real = plan.rows[plan.rows.origin != MADE_UP] + calibration
+    kept = np.zeros(len(rows), bool)
+    kept[real.origin] = real.y == rows.y[real.origin]
     training = {
         "detector": str(recipe.detector),
         "defences": [str(choice) for choice in recipe.defences],
         "seed": workshop.seed,
         "rows": len(rows),
         "trusted_rows": int(rows.trusted.sum()),
-        "dropped_rows": int((~kept).sum()),
-        "added_rows": int(made_up.sum()),
+        "dropped_rows": len(rows) - len(real),
+        "relabelled_rows": len(real) - int(kept.sum()),
+        "added_rows": int((plan.rows.origin == MADE_UP).sum()),
+        "contamination": plan.contamination,
         "false_alarms": budget,
     }
     return Fitted(Model.of(prepared.schema, prepared.encoder, detector, threshold, training), kept)
 
 
-def _calibration_rows(rows: Rows, budget: float, sanitised: bool, workshop: Workshop) -> Mask:
-    """The benign rows to keep out of the fit, and to set the threshold on."""
-    needed = rows_for_budget(budget)
-    # What a sanitiser keeps lacks the odd benign rows that cause false alarms.
-    if sanitised and (verified := rows.trusted & ~rows.y).sum() >= needed:
-        return verified
-    held_out = ~rows.y
-    held_out[~rows.y] = calibration_rows(int(held_out.sum()), budget, workshop.rng("calibration"))
+def _calibration_rows(rows: Rows, budget: float, labelled: bool, workshop: Workshop) -> Mask:
+    """The benign rows to keep out of the fit, and to set the threshold on.
+
+    Attacks hidden among them would raise it. So without labels they are trusted rows, half of
+    those drawn at random, if that is enough to vouch for the budget.
+    """
+    needed, rng = rows_for_budget(budget), workshop.rng("calibration")
+    held_out = np.zeros(len(rows), bool)
+    verified = np.flatnonzero(rows.sampled & ~rows.y)
+    if not labelled and (len(verified) >= needed + FEWEST_TRUSTED):
+        held_out[rng.permutation(verified)[: max(len(verified) // 2, needed)]] = True
+    else:
+        usable = ~rows.y & ~rows.trusted
+        held_out[usable] = calibration_rows(int(usable.sum()), budget, rng)
     return held_out

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from fortinids.attacks.evasion import Space
+from fortinids.attacks.moves import Moves, moves_for
 from fortinids.flows import Flows, Schema
 from fortinids.flows.dialects import DIALECTS
 from fortinids.model import Encoder
@@ -31,6 +32,10 @@ class Prepared:
     def nbytes(self) -> int:
         return self.rows.nbytes
 
+    @property
+    def moves(self) -> Moves | None:
+        return moves_for(self.schema, self.encoder, self.protocol.attacker)
+
     @functools.cached_property
     def space(self) -> Space:
         return Space.learn(
@@ -39,6 +44,7 @@ class Prepared:
             DIALECTS[self.schema.dialect],
             constrained=self.protocol.perturbations == "constrained",
             frozen=self.protocol.frozen,
+            moves=self.moves,
         )
 
 
@@ -57,10 +63,11 @@ def prepare(
     y &= is_trusted | (not protocol.unlabelled)
     seen = pl.concat([features, *(part.features for part in also_seen)])
     encoder = Encoder.fit(seen, protocol.impute, novelty=protocol.unlabelled)
-    rows = Rows.of(encoder.transform(features), y, is_trusted)
+    picked = np.concatenate([part.is_picked for part in parts])
+    rows = Rows.of(encoder.transform(features), y, is_trusted, picked)
     if protocol.features and not protocol.unlabelled:
         weights = workshop.fit(_RANKER, rows).importance(rows.x)
         ranking = encoder.by_source(() if weights is None else weights)
         encoder = encoder.keeping(sorted(ranking, key=lambda n: -ranking[n])[: protocol.features])
-        rows = Rows.of(encoder.transform(features), y, is_trusted)
+        rows = replace(rows, x=encoder.transform(features))
     return Prepared(training.schema, protocol, encoder, rows)

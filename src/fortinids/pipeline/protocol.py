@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fortinids.attacks.moves import Attacker
 from fortinids.model.encoder import Impute
 from fortinids.parts import Count, Seed, Settings
 
@@ -28,6 +29,10 @@ class Protocol(Settings):
     max_test_rows: Limit | None = None
     """Also limits the validation rows."""
     trusted_rows: Annotated[int, Field(ge=0)] = 500
+    trusted_errors: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """The share of trusted rows that their checker got wrong."""
+    trusted_lacks: str | Count | None = None
+    """A family that no trusted row is of: its name, or its rank in size."""
     features: Count | None = None
     impute: Impute = "median"
     false_alarms: FalseAlarms | None = None
@@ -36,6 +41,7 @@ class Protocol(Settings):
     swap_kdd_labels: bool = False
     preprocessing: Literal["honest", "contamination-paper"] = "honest"
     perturbations: Literal["constrained", "unconstrained"] = "constrained"
+    attacker: Attacker = Attacker()
     frozen: tuple[str, ...] = ()
 
     def weaknesses(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Dividing flows into training, trusted, validation and test rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from fortinids.arrays import Indices, generator
 from fortinids.errors import InputError
 from fortinids.evaluation.sampling import at_most, stratified_order
 from fortinids.evaluation.thresholds import USUAL_BUDGET, rows_for_budget
-from fortinids.flows import Flows
+from fortinids.flows import BENIGN, Flows
 from fortinids.pipeline.apart import split_apart
 from fortinids.pipeline.contamination_paper import pool_share, preprocessed, with_kdd_labels_swapped
 from fortinids.pipeline.protocol import Protocol
@@ -72,13 +72,31 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     validation, _ = _take(protocol.max_test_rows or len(validation), validation, flows.family, rng)
     rest = at_most(protocol.max_training_rows, rest, flows.family, rng)
     verifiable = rest[~is_attack[rest]] if protocol.unlabelled else rest
+    if lacking := protocol.trusted_lacks:
+        family = (
+            flows.find_family(lacking)
+            if isinstance(lacking, str)
+            else flows.find_family(None, lacking)
+        )
+        verifiable = verifiable[(flows.family.gather(verifiable) != family).to_numpy()]
     count = min(protocol.trusted_rows, len(verifiable) // 2)
     # Whoever verifies rows makes sure to include some of each class.
     floor = min(max(count // 20, 5), int(np.bincount(is_attack[rest], minlength=2).min()) // 2)
     trusted, _ = _take(count, verifiable, pl.Series(is_attack), rng, floor)
+    slips = rng.permutation(len(trusted))[: round(protocol.trusted_errors * len(trusted))]
+    if protocol.unlabelled:  # The checker let some attacks pass.
+        passed = rng.permutation(rest[is_attack[rest]])[: len(slips)]
+        trusted[slips[: len(passed)]], slips = passed, slips[: len(passed)]
+    verified = flows[trusted]
+    wrong = np.where(verified.is_attack[slips], BENIGN, "attack").tolist()
+    verified = (
+        replace(verified, family=verified.family.clone().scatter(slips, wrong))
+        if wrong
+        else verified
+    )
     training = np.setdiff1d(rest, trusted, assume_unique=True)
     return Split(
-        flows[training], flows[trusted], flows[validation], flows[tuning], flows[test], duplicates
+        flows[training], verified, flows[validation], flows[tuning], flows[test], duplicates
     )
 
 

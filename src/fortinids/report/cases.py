@@ -12,6 +12,7 @@ import polars as pl
 from scipy.special import stdtrit
 
 from fortinids.studies.spec import NONE
+from fortinids.text import in_sentence
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -60,12 +61,17 @@ class Case:
         return "; then ".join(titles) or "No attack"
 
     @property
+    def recipe(self) -> str:
+        defence = f" with {in_sentence(self['defence_title'])}" if self["defence"] != NONE else ""
+        return f"{self['detector_title']}{defence}"
+
+    @property
     def is_control(self) -> bool:
         return bool(self["control"] != NONE)
 
     @property
     def meets_noise(self) -> bool:
-        return bool(self["evasion"].startswith("noise"))
+        return bool(self["evasion"].startswith(("noise", "moves-random")))
 
 
 class Cases:

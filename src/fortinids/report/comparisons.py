@@ -17,18 +17,24 @@ _COLUMNS = (
 
 
 def comparisons(cases: Sequence[Case]) -> Iterator[Table]:
+    sweeps_trusted = len({case["trusted_rows"] for case in cases}) > 1
     for threat, group in grouped(cases, lambda case: case.threat).items():
         by_detector = grouped(group, lambda case: case["detector"]).values()
+        extra = (
+            {"backdoor_success": Column("Triggered attacks missed")}
+            if group[0].mean("backdoor_success") is not None
+            else {}
+        )
         rows = [
             (
                 case["detector_title"],
-                case["defence_title"],
-                *map(case.estimate, ("recall", "fpr", "accuracy", "f1")),
+                case["defence_title"] + f", {case['trusted_rows']:,} trusted" * sweeps_trusted,
+                *map(case.estimate, ("recall", "fpr", "accuracy", "f1", *extra)),
             )
             for some in by_detector
             for case in some
         ]
-        yield Table(threat, _COLUMNS, rows, _flagging_everything(group))
+        yield Table(threat, (*_COLUMNS, *extra.values()), rows, _flagging_everything(group))
 
 
 def attack_share(cases: Sequence[Case]) -> float | None:

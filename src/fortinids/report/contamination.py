@@ -41,13 +41,13 @@ def tables(cases: Cases) -> Iterator[Table]:
         return
     rows = [
         (
-            _name(case),
+            case.recipe,
             case.threat,
             Estimate.of(row["poisoned_rows"] / row["training_rows"] for row in case.rows),
             Estimate.of(row["benign_rows_left_out"] for row in case.rows),
             *map(case.estimate, ("precision", "recall", "f1", "fpr")),
         )
-        for group in grouped(_contaminated(cases), _name).values()
+        for group in grouped(_contaminated(cases), lambda case: case.recipe).values()
         for case in group
     ]
     columns = (
@@ -77,13 +77,8 @@ def _contaminated(cases: Cases) -> list[Case]:
     return [case for case in plain if case["contamination"] is not None]
 
 
-def _name(case: Case) -> str:
-    defence = f", {case['defence_title']}" if case["defence"] != NONE else ""
-    return f"{case['detector_title']}{defence}"
-
-
 def _against_rate(cases: Sequence[Case], measure: str, axes: Axes, pens: Pens) -> None:
-    for name, group in grouped(cases, _name).items():
+    for name, group in grouped(cases, lambda case: case.recipe).items():
         by_rate = grouped(group, lambda case: 100 * case["contamination"])
         merged = {rate: Case([r for c in some for r in c.rows]) for rate, some in by_rate.items()}
         pens.line(axes, name, {rate: case.estimate(measure) for rate, case in merged.items()})

@@ -71,7 +71,10 @@ def _confusion(cases: Sequence[Case]) -> Table:
 def _sanitising(cases: Sequence[Case]) -> Table:
     dropping = [case for case in cases if (case.mean("good_rows_kept") or 0) < 1 and case.finished]
     columns = {"poison_caught": Column("Poison caught"), "good_rows_kept": Column("Good rows kept")}
-    return _means("Rows dropped", dropping, columns, "Shares of the untrusted training rows.")
+    if any(case.mean("estimated_contamination") is not None for case in dropping):
+        columns["estimated_contamination"] = Column("Estimated contamination")
+    note = "Shares of the untrusted training rows. A row is caught if it is dropped or relabelled."
+    return _means("Poison caught, and good rows kept", dropping, columns, note)
 
 
 def _evasions(cases: Sequence[Case]) -> Table:

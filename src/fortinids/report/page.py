@@ -13,7 +13,7 @@ import polars as pl
 from fortinids.flows.dialects import DIALECTS
 from fortinids.flows.facts import facts
 from fortinids.pipeline import Protocol
-from fortinids.report import contamination
+from fortinids.report import contamination, robustness
 from fortinids.report.cases import Cases, grouped
 from fortinids.report.comparisons import comparisons
 from fortinids.report.details import details
@@ -40,6 +40,8 @@ class Section:
     sizes: dict[str, int]
     cautions: list[str]
     plots: list[Plot]
+    budget_plots: list[Plot]
+    tricks: dict[str, list[str]]
     comparisons: list[Table]
     details: list[Table]
     further_plots: list[Plot]
@@ -50,7 +52,8 @@ def build_report(
 ) -> Report:
     """`about` describes the data and the run, as `summary.json` does."""
     cases = Cases.of(results)
-    notes = {experiment.title: experiment.note for experiment in spec.experiment if experiment.note}
+    moves = "with moves" if results["evasion"].str.starts_with("moves").any() else "without moves"
+    notes = {e.title: e.note for e in spec.experiment if e.note and e.only in (None, moves)}
     sections = [
         _section(title, notes.get(title, ""), Cases(some))
         for title, some in grouped(cases, lambda case: case["experiment"]).items()
@@ -99,7 +102,9 @@ def _section(title: str, note: str, cases: Cases) -> Section:
             ),
             *contamination.cautions(cases),
         ],
-        [*sweeps(cases), *contamination.plots(cases)],
+        [*sweeps(cases), *contamination.plots(cases), *robustness.trusted_plots(cases)],
+        list(robustness.budget_plots(cases)),
+        robustness.tricks(cases),
         list(comparisons(list(cases))),
         [*contamination.tables(cases), *details(cases)],
         list(training_curves(cases)),
@@ -113,7 +118,7 @@ def _files(sections: list[Section]) -> dict[str, bytes]:
         for table in section.details:
             files[f"tables/{prefix}-{_slug(table.title)}.csv"] = table.to_csv().encode()
             files[f"tables/{prefix}-{_slug(table.title)}.tex"] = table.to_latex().encode()
-        for plot in section.plots + section.further_plots:
+        for plot in section.plots + section.budget_plots + section.further_plots:
             files[f"figures/{prefix}-{_slug(plot.title)}.svg"] = plot.svg
     return files
 

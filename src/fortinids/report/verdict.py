@@ -112,6 +112,7 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         if NONE not in by_defence or not (untouched := cases.untouched(group[0])):
             continue
         detector, poison = group[0]["detector_title"], group[0]["poison_title"]
+        is_labelled = group[0]["contamination"] is None
         # Under a poison the plain test rows count; without one, each defence's worst evasion.
         met = {
             defence: some[0] if poison else max(some, key=lambda case: _state(case).error)
@@ -120,10 +121,11 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         if not poison and len(by_defence[NONE]) == 1:
             continue
         recall = "recall" if poison else "robust_recall"
+        recall = "backdoor" if group[0].mean("backdoor_success") is not None else recall
         attacked = _state(met.pop(NONE), recall, "Under attack")
         defended = (_state(case, recall) for case in met.values())
         yield Finding(
-            kind="poisoning" if poison else "evasion",
+            kind="evasion" if not poison else "poisoning" if is_labelled else "contamination",
             threat=poison or f"Attacks disguised to slip past the {in_sentence(detector)} detector",
             detector=detector,
             before=_state(untouched, label="No attack"),
@@ -133,7 +135,8 @@ def _findings(cases: Cases) -> Iterator[Finding]:
 
 
 def _state(case: Case, recall: str = "recall", label: str | None = None) -> State:
-    return State(label or case["defence_title"], case.mean(recall) or 0, case.mean("fpr") or 0)
+    caught = 1 - (case.mean("backdoor_success") or 0) if recall == "backdoor" else case.mean(recall)
+    return State(label or case["defence_title"], caught or 0, case.mean("fpr") or 0)
 
 
 def _headline(findings: list[Finding], cases: Cases) -> str:

@@ -4,13 +4,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fortinids.attacks.evasion import EVASIONS
+from fortinids.attacks.evasion import EVASIONS, Disguise
+from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.evasion.space import check_frozen
+from fortinids.attacks.moves import moves_for
 from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES, Sanitiser
 from fortinids.errors import InputError
 from fortinids.flows import Flows
 from fortinids.flows.dialects import DIALECTS
+from fortinids.model import Encoder
 from fortinids.parts import Choice
 from fortinids.pipeline import Protocol, Recipe, split
 from fortinids.studies.spec import Experiment, Spec
@@ -35,19 +38,23 @@ def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
     def entries() -> Iterator[Entry]:
         for written in spec.experiment:
             protocol = spec.protocol_of(written)
-            check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
-            for needs_labels in {Recipe(detector=d).needs_labels for d in written.detectors}:
-                split(
-                    flows, protocol.model_copy(update={"unlabelled": not needs_labels}), first_seed
-                )
+            if written.only and _has_moves(flows, protocol) != (written.only == "with moves"):
+                continue
+            _check(flows, written, protocol, first_seed)
             experiment = written.model_copy(
                 update={"poisons": tuple(map(settled, written.poisons))}
             )
             if protocol.validation_share and protocol.test_seed is None:
                 # Otherwise one seed's test rows would help to choose, as another's validation rows.
                 protocol = protocol.model_copy(update={"test_seed": first_seed})
-            for seed in range(first_seed, first_seed + spec.seeds):
-                yield from (Entry(experiment.title, t) for t in _trials(experiment, protocol, seed))
+            counts = experiment.trusted_rows or [protocol.trusted_rows]
+            for seed, count in itertools.product(
+                range(first_seed, first_seed + spec.seeds), counts
+            ):
+                trials = _trials(
+                    experiment, protocol.model_copy(update={"trusted_rows": count}), seed
+                )
+                yield from (Entry(experiment.title, trial) for trial in trials)
 
     found = list(itertools.islice(entries(), MAX_TRIALS + 1))
     if len(found) > MAX_TRIALS:
@@ -57,12 +64,27 @@ def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
     return list(dict.fromkeys(found))
 
 
+def _has_moves(flows: Flows, protocol: Protocol) -> bool:
+    every_number = Encoder(numbers=dict.fromkeys(flows.varying_numbers, 0), categories={})
+    return moves_for(flows.schema, every_number, protocol.attacker) is not None
+
+
+def _check(flows: Flows, experiment: Experiment, protocol: Protocol, seed: int) -> None:
+    check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
+    evades = any(issubclass(EVASIONS.find(choice.name), Disguise) for choice in experiment.evasions)
+    if evades and not _has_moves(flows, protocol):
+        raise InputError(f"{flows.account.source}: {NO_MOVES}")
+    for needs_labels in {
+        Recipe(detector=detector).needs_labels for detector in experiment.detectors
+    }:
+        split(flows, protocol.model_copy(update={"unlabelled": not needs_labels}), seed)
+
+
 def _trials(experiment: Experiment, protocol: Protocol, seed: int) -> Iterator[Trial]:
     poisons, chains, evasions = experiment.poisons, experiment.defences, experiment.evasions
     if experiment.controls:
         poisons, chains = (None, *poisons), ((), *chains)
-        budgets = (EVASIONS.build(evasion).eps for evasion in evasions)
-        noise = (EVASIONS.choose({"name": "noise", "eps": eps}) for eps in budgets)
+        noise = [EVASIONS.choose(EVASIONS.build(evasion).control()) for evasion in evasions]
         evasions = tuple(dict.fromkeys((*evasions, *noise)))
     controls = _controls(chains) if experiment.controls else []
     for poison, detector in itertools.product(poisons, experiment.detectors):

@@ -22,7 +22,8 @@ _TEXT = (
 _RATES = (
     "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
     "transfer_success", "newly_wrong", "poison_caught", "good_rows_kept", "validation_recall",
-    "validation_fpr", "validation_robust_recall", "threshold", "eps", "contamination",
+    "validation_fpr", "validation_robust_recall", "backdoor_success", "estimated_contamination",
+    "threshold", "eps", "contamination",
     "training_seconds",
     "evasion_seconds",
 )  # fmt: skip
@@ -42,6 +43,9 @@ SCHEMA = pl.Schema(
         ),
         "importance": pl.List(pl.Struct({"feature": pl.String, "share": pl.Float64})),
         "training_curve": pl.List(pl.Float64),
+        "recall_by_budget": pl.List(pl.Float64),
+        "tricks": pl.List(pl.String),
+        "weak_features": pl.List(pl.String),
         "mistakes": pl.String(),
     }
 )
@@ -90,7 +94,10 @@ def tabulate(
         for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
             met: Record = {"evasion": str(evasion or NONE)}
             if evasion:
-                met |= {"evasion_title": evasions[evasion], "eps": EVASIONS.build(evasion).eps}
+                met |= {
+                    "evasion_title": evasions[evasion],
+                    "eps": getattr(EVASIONS.build(evasion), "eps", None),
+                }
             rows.append(described | met | record)
     return pl.DataFrame(rows, schema=SCHEMA)
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -80,7 +80,11 @@ class Experiment(Settings):
         tuple[tuple[Choice, ...], ...], BeforeValidator(_chains), Field(min_length=1)
     ] = ((),)
     evasions: Annotated[tuple[Choice, ...], _axis(EVASIONS)] = ()
+    trusted_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=100)] = ()
+    """Run it with each of these numbers of trusted rows."""
     controls: bool = True
+    only: Literal["with moves", "without moves"] | None = None
+    """Run it only if an attacker's moves are known for the flows, or only if they are not."""
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -109,14 +113,16 @@ class Spec(Settings):
 
     def without_attacks(self) -> Self:
         """Only the first experiment's detectors, for flows with no attack to measure."""
-        plain = {"title": "False alarms", "note": "", "poisons": (None,), "evasions": ()}
+        plain = {"title": "False alarms", "note": "", "evasions": (), "only": None}
         return self.model_copy(
             update={"experiment": (self.experiment[0].model_copy(update=plain),)}
         )
 
     def protocol_of(self, experiment: Experiment) -> Protocol:
         own = experiment.protocol
-        return self.protocol.model_copy(update=own.model_dump(include=own.model_fields_set))
+        return self.protocol.model_copy(
+            update={key: getattr(own, key) for key in own.model_fields_set}
+        )
 
 
 def preset_names() -> list[str]:

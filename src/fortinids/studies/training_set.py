@@ -40,7 +40,13 @@ def training_set(
 
     def tampered() -> Poisoned:
         is_number = np.array([name in encoder.numbers for name in encoder.sources])
-        opening = Opening(rows[~rows.trusted], parts.training.family, is_number, workshop)
+        opening = Opening(
+            rows[~rows.trusted],
+            parts.training.family,
+            is_number,
+            prepared.space.spread > 0,
+            workshop,
+        )
         return poison(cast(Tampering, attack), opening, rows[rows.trusted])
 
     return prepared, workshop.memo.get(("poison", *key, choice), tampered)

@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 
 from fortinids.arrays import Mask, Scores
-from fortinids.attacks.evasion import EVASIONS, Target, attempt
+from fortinids.attacks.evasion import EVASIONS, Attempt, Disguise, Target, attempt
+from fortinids.attacks.evasion.weaknesses import weaknesses, worst_case
 from fortinids.attacks.poisoning import POISONS, Poisoned
+from fortinids.attacks.poisoning.base import Trigger
 from fortinids.defences import DEFENCES, Defender
 from fortinids.detectors import DETECTORS
 from fortinids.errors import TooFewRows, TrainingError
 from fortinids.evaluation.metrics import measure, share
-from fortinids.evaluation.thresholds import best_f1
+from fortinids.evaluation.thresholds import EVEN_ODDS, best_f1
 from fortinids.flows import Flows
 from fortinids.model import Model
 from fortinids.parts import Choice, Settings
@@ -72,7 +74,7 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
         "benign_rows_left_out": given.left_out,
     }
     try:
-        model, training = _train(trial, given, prepared, workshop)
+        model, kept, training = _train(trial, given, prepared, workshop)
     except (TrainingError, TooFewRows) as error:
         return Outcome([sizes | {"error": str(error)}] * (1 + len(trial.evasions)))
     if len(parts.tuning):
@@ -80,7 +82,11 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
         threshold = tune(parts.tuning.is_attack, model.suspicion(parts.tuning.features))
         model = replace(model, threshold=threshold)
     target = Target(model.detector, model.threshold, prepared.space, prepared.rows, workshop)
-    records = _test(trial, model, target, parts.test)
+    records = _test(trial, model, target, parts.test, explained=True)
+    if given.trigger:
+        training |= {
+            "backdoor_success": _backdoor_success(trial, model, given.trigger, target, parts.test)
+        }
     if len(parts.validation):
         checks = _test(trial, model, target, parts.validation)
         for record, check in zip(records, checks, strict=True):
@@ -91,12 +97,12 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
     if not trial.keep_model:
         return Outcome(records)
     family = pl.concat([parts.training.family, parts.trusted.family])
-    return Outcome(records, finish(model, given.rows, family, workshop).to_bytes())
+    return Outcome(records, finish(model, given.rows[kept], family, workshop).to_bytes())
 
 
 def _train(
     trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop
-) -> tuple[Model, Record]:
+) -> tuple[Model, Mask, Record]:
     rows, start = given.rows, workshop.memo.clock()
     if trial.control:
         kept = _kept_by_control(trial, given, prepared, workshop)
@@ -108,14 +114,19 @@ def _train(
     seconds = workshop.memo.clock() - start
     weights = model.detector.importance(prepared.rows.x)
     importance = {} if weights is None else model.encoder.by_source(weights)
-    return model, {
-        "poison_caught": share(~kept[given.tampered]),
-        "good_rows_kept": share(kept[~given.tampered & ~given.rows.trusted]),
-        "added_rows": model.training["added_rows"],
-        "importance": [{"feature": name, "share": value} for name, value in importance.items()],
-        "training_curve": model.detector.training_curve(),
-        "training_seconds": seconds,
-    }
+    return (
+        model,
+        kept,
+        {
+            "poison_caught": share(~kept[given.tampered]),
+            "good_rows_kept": share(kept[~given.tampered & ~given.rows.trusted]),
+            "added_rows": model.training["added_rows"],
+            "estimated_contamination": model.training["contamination"],
+            "importance": [{"feature": name, "share": value} for name, value in importance.items()],
+            "training_curve": model.detector.training_curve(),
+            "training_seconds": seconds,
+        },
+    )
 
 
 def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop) -> Mask:
@@ -127,11 +138,23 @@ def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop
         defender = Defender(trial.recipe.detector, lambda: prepared.space, workshop)
         sanitised = DEFENCES.build(trial.recipe.defences[0]).defend(defender.plan(rows), defender)
         others = workshop.rng("random drop").permutation(np.flatnonzero(~kept))
-        kept[others[: len(sanitised.rows) - kept.sum()]] = True
+        untouched = (sanitised.rows.y == rows.y[sanitised.rows.origin]).sum()
+        kept[others[: untouched - kept.sum()]] = True
     return kept
 
 
-def _test(trial: Trial, model: Model, target: Target, flows: Flows) -> list[Record]:
+def _backdoor_success(
+    trial: Trial, model: Model, trigger: Trigger, target: Target, flows: Flows
+) -> float | None:
+    """The share that gets through, of the triggered attacks that an unpoisoned detector catches."""
+    x = trigger.stamped(model.encoder.transform(flows.features)[flows.is_attack])
+    caught = target.workshop.fit(trial.recipe.detector, target.held).suspicion(x) > EVEN_ODDS
+    return share(model.detector.suspicion(x[caught]) <= model.threshold)
+
+
+def _test(
+    trial: Trial, model: Model, target: Target, flows: Flows, *, explained: bool = False
+) -> list[Record]:
     x, y, clock = (
         model.encoder.transform(flows.features),
         flows.is_attack,
@@ -140,9 +163,12 @@ def _test(trial: Trial, model: Model, target: Target, flows: Flows) -> list[Reco
     plain = model.detector.suspicion(x)
     was_right = (plain > model.threshold) == y
     records, lowest = [_measured(flows, plain, model.threshold)], plain
+    disguises: list[Attempt] = []
     for choice in trial.evasions:
         start = clock()
-        result = attempt(EVASIONS.build(choice), target, x, y, target.workshop.rng(choice))
+        evasion = EVASIONS.build(choice)
+        result = attempt(evasion, target, x, y, target.workshop.rng(choice), cheapest=explained)
+        disguises += [result] * isinstance(evasion, Disguise)
         is_wrong = (result.scores > model.threshold) != y
         lowest = np.minimum(lowest, result.scores)
         records.append(
@@ -154,6 +180,14 @@ def _test(trial: Trial, model: Model, target: Target, flows: Flows) -> list[Reco
                 "evasion_seconds": clock() - start,
             }
         )
+    if explained and disguises and target.space.moves and y.any():
+        worst = Attempt(*(part[y] for part in vars(worst_case(disguises)).values()))
+        weak = weaknesses(model, target.space.moves, x[y], flows.family.filter(y), worst)
+        records[0] |= {
+            "recall_by_budget": weak.recall_by_budget,
+            "tricks": weak.tricks,
+            "weak_features": weak.features,
+        }
     robust_recall = share(lowest[y] > model.threshold) if trial.evasions else None
     return [record | {"robust_recall": robust_recall} for record in records]
 

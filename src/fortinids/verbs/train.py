@@ -7,12 +7,15 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from fortinids.attacks.moves import Attacker
 from fortinids.defences import DEFENCES
+from fortinids.defences.defaults import best_defences
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.errors import InputError
 from fortinids.evaluation.thresholds import USUAL_BUDGET, check_budget
 from fortinids.flows import BENIGN, Flows, Reading, Sources, paths_in, read_flows
-from fortinids.flows.collecting import Labels
+from fortinids.flows.collecting import Labels, strings
+from fortinids.flows.labels import fold
 from fortinids.model import Model
 from fortinids.model.model import check_storable
 from fortinids.outputs import PathLike, check_output
@@ -36,6 +39,8 @@ def train(
     trusted: Sources | None = None,
     false_alarms: float | None = None,
     options: Mapping[str, Any] | None = None,
+    attacker: PathLike | Mapping[str, Any] | None = None,
+    budget: Mapping[str, Any] | None = None,
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Model:
@@ -55,11 +60,14 @@ def train(
         false_alarms: The share of benign flows that may raise an alert. Without it, a classifier
             alerts if an attack is more likely than not, and an anomaly detector on 1%.
         options: The detector's options, and a defence's as "name.option".
+        attacker: A TOML file, or a dictionary of that shape, with the limits to harden against.
+        budget: Changes to those limits, such as {"padding": 40}.
         seed: The same seed and flows give the same model.
         reading: See `Reading`.
     """
     workshop = Workshop(checked("seed", seed, Seed), Memo())
-    budget = checked("false_alarms", false_alarms, FalseAlarms | None)
+    limits = Attacker.read(attacker, **budget or {})
+    rate = checked("false_alarms", false_alarms, FalseAlarms | None)
     chosen = None if detector is None else DETECTORS.choose(detector)
     kind = None if chosen is None else DETECTORS.find(chosen.name)
     if kind and kind.needs_labels and unlabelled:
@@ -74,14 +82,18 @@ def train(
     )
     training = read_flows(flows, labels=labels, seed=seed, **reading)
     default = DEFAULT_CLASSIFIER if training.is_labelled else DEFAULT_ANOMALY_DETECTOR
-    if defences is None:
-        defences = "roni" if trusted is not None and training.is_labelled else ()
-    recipe = _recipe(chosen or Choice(name=default), listed(defences), options or {})
-    verified = None if trusted is None else _verified(trusted, training)
-    usable = _usable(training, recipe, budget)
+    chosen = chosen or Choice(name=default)
+    labelled = Recipe(detector=chosen).needs_labels
+    verified = None if trusted is None else read_trusted(trusted, training, reading)
+    usable = _usable(training, labelled, rate)
 
-    protocol = Protocol(false_alarms=budget, unlabelled=not recipe.needs_labels)
+    protocol = Protocol(false_alarms=rate, unlabelled=not labelled, attacker=limits)
     prepared = prepare(usable, verified, protocol, workshop)
+    if defences is None:
+        defences = best_defences(
+            labelled=labelled, trusted=bool(verified), moves=bool(prepared.moves)
+        )
+    recipe = _recipe(chosen, listed(defences), options or {})
     fitted = fit(recipe, prepared.rows, prepared, workshop)
     family = pl.concat([part.family for part in (usable, verified) if part is not None])
     model = finish(fitted.model, prepared.rows[fitted.kept], family, workshop)
@@ -102,20 +114,25 @@ def load(path: PathLike) -> Model:
     return Model.load(path)
 
 
-def _verified(trusted: Sources, training: Flows) -> Flows:
-    flows = read_flows(trusted, like=training.schema, labels="if any")
-    return flows.called(BENIGN)
+def read_trusted(trusted: Sources, training: Flows, reading: Reading) -> Flows:
+    """Where the training flows have no labels, a blank label is benign too."""
+    if training.is_labelled:
+        return read_flows(trusted, like=training.schema, labels="if any").called(BENIGN)
+    like = training.schema.model_copy(
+        update={"benign": (BENIGN, *map(fold, strings(reading.get("benign", ()))))}
+    )
+    return read_flows(trusted, like=like, labels="as found").called(BENIGN)
 
 
-def _usable(flows: Flows, recipe: Recipe, budget: float | None) -> Flows:
+def _usable(flows: Flows, labelled: bool, budget: float | None) -> Flows:
     source = flows.account.source
-    if recipe.needs_labels:
+    if labelled:
         advice = " To take them all for normal traffic, add --unlabelled."
         check_classes(source, flows.is_attack, MIN_ROWS_PER_CLASS, advice=advice)
     benign = np.flatnonzero(~flows.is_attack)
-    if budget or not recipe.needs_labels:
+    if budget or not labelled:
         check_budget(source, len(benign), budget or USUAL_BUDGET)
-    return flows if recipe.needs_labels else flows.called(BENIGN)[benign]
+    return flows if labelled else flows.called(BENIGN)[benign]
 
 
 def _recipe(chosen: Choice, defences: list[str], options: Mapping[str, Any]) -> Recipe:

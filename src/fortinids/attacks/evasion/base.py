@@ -28,16 +28,27 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Evasion(ABC):
-    """No column may change by more than `eps` of its standard deviation in the training rows."""
-
     method: ClassVar[str]
     needs_gradient: ClassVar[bool] = False
-
-    eps: Size = 0.1
+    is_control: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
         return self.method
+
+    @abstractmethod
+    def control(self) -> dict[str, object]:
+        """The name and options of the evasion that spends the same budget blindly."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perturbation(Evasion):
+    """Changes columns one by one, each by up to `eps` of its standard deviation in training."""
+
+    eps: Size = 0.1
+
+    def control(self) -> dict[str, object]:
+        return {"name": "noise", "eps": self.eps}
 
     @abstractmethod
     def propose(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.arrays import Mask, Matrix
-from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.base import Perturbation, Target
 from fortinids.attacks.evasion.gradient import walk
 from fortinids.attacks.evasion.space import Box
 
 
 @dataclass(frozen=True, kw_only=True)
-class FGSM(Evasion):
+class FGSM(Perturbation):
     """One step, of the whole budget, along the sign of the gradient."""
 
     method = "FGSM"

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.arrays import Mask, Matrix
-from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.base import Perturbation, Target
 from fortinids.attacks.evasion.space import Box
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(Evasion):
+class Noise(Perturbation):
     """Move every column to one of its limits, at random."""
 
     method = "Random change (control)"
+    is_control = True
 
     def propose(
         self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator

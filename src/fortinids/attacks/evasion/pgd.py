@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from fortinids.arrays import Mask, Matrix
-from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.base import Perturbation, Target
 from fortinids.attacks.evasion.gradient import walk
 from fortinids.attacks.evasion.space import Box
 from fortinids.parts import Count, Rate
 
 
 @dataclass(frozen=True, kw_only=True)
-class PGD(Evasion):
+class PGD(Perturbation):
     """Many small steps, each brought back within the budget.
 
     Without a `step`, the steps add up to 2.5 budgets, enough to cross the box. Each of the

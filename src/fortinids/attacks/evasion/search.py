@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.arrays import Mask, Matrix
-from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.base import Perturbation, Target
 from fortinids.attacks.evasion.space import Box
 from fortinids.parts import Count
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search(Evasion):
+class Search(Perturbation):
     """Move random columns to their limits, or back, and keep each move that does no harm.
 
     It needs scores and no gradient, so it tests trees as hard as PGD tests a network. Keeping

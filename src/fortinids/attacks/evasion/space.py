@@ -1,5 +1,6 @@
 """What an attacker may change in a flow, and by how much."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
@@ -7,11 +8,14 @@ from typing import Self
 import numpy as np
 
 from fortinids.arrays import Indices, Mask, Matrix, Scores
+from fortinids.attacks.moves import Moves
 from fortinids.errors import InputError, choices
-from fortinids.flows.dialects import Dialect, Freedom
+from fortinids.flows.dialects import Dialect
+from fortinids.flows.dialects.base import plain
 from fortinids.model import Encoder
 
 _LARGEST = float(np.finfo(np.float32).max)
+_SERVICE = re.compile(r"\b(proto|protocol|port|dport|dsport|resp p)\b")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Space:
     ceiling: Scores
     whole: Mask
     attacks_only: bool
+    moves: Moves | None
 
     @classmethod
     def learn(
@@ -53,10 +58,11 @@ class Space:
         *,
         constrained: bool = True,
         frozen: Collection[str] = (),
+        moves: Moves | None = None,
     ) -> Self:
         """If `constrained`, only attack rows change, and only as their sender could change them.
 
-        Then categories and the victim's columns are fixed, totals only grow, counts stay whole,
+        Then a column changes only in the directions that the `moves` take it, counts stay whole,
         and nothing is pushed out of the training range. Otherwise anything may move either way.
         """
         keys = [dialect.key(name) for name in encoder.sources]
@@ -64,23 +70,30 @@ class Space:
         spread = x.std(axis=0, dtype=np.float64) * ~is_frozen
         if not constrained:
             limit = np.full(len(spread), _LARGEST)
-            return cls(spread, -limit, limit, np.zeros(len(spread), bool), attacks_only=False)
-        freedom = np.array(
-            [dialect.freedom(n) if n in encoder.numbers else Freedom.FIXED for n in encoder.sources]
-        )
+            return cls(spread, -limit, limit, np.zeros(len(spread), bool), False, moves)
+        if moves:
+            rises, falls = moves.effects(x)
+        else:
+            sources = encoder.sources
+            rises = falls = np.array(
+                [n in encoder.numbers and not _SERVICE.search(plain(n)) for n in sources]
+            )
         # Negative values in flow files are sentinels and overflows, which no sender can choose.
         lowest = np.where(np.median(x, axis=0) < 0, x.min(axis=0), x.min(axis=0).clip(0))
         return cls(
-            spread * (freedom != Freedom.FIXED),
-            np.where(freedom == Freedom.FREE, lowest, np.inf),
+            spread * (rises | falls),
+            np.where(falls, lowest, np.inf),
             x.max(axis=0).astype(np.float64),
             (x == np.rint(x)).all(axis=0),
             attacks_only=True,
+            moves=moves,
         )
 
     @property
     def digest(self) -> bytes:
-        return b"".join(np.asarray(rule).tobytes() for rule in vars(self).values())
+        rules = self.spread, self.floor, self.ceiling, self.whole, self.attacks_only
+        attacker = repr(self.moves and self.moves.attacker).encode()
+        return b"".join(np.asarray(rule).tobytes() for rule in rules) + attacker
 
     def attackable(self, y: Mask) -> Mask:
         return y if self.attacks_only else np.ones(len(y), bool)

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 
 from fortinids.arrays import Mask, Matrix
-from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.evasion.base import Perturbation, Target
 from fortinids.attacks.evasion.fgsm import FGSM
 from fortinids.attacks.evasion.pgd import PGD
 from fortinids.attacks.evasion.space import Box
+from fortinids.detectors import Detector
 from fortinids.parts import Choice
 from fortinids.rows import Rows
 
@@ -18,7 +19,7 @@ SURROGATE = Choice(name="mlp", options=(("scaling", "standard"),))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Transfer(Evasion):
+class Transfer(Perturbation):
     """Train a network to stand in for the target, and send the rows that fool it.
 
     It learns from the target's verdicts on the attacker's own flows, or from their true `labels`.
@@ -37,11 +38,14 @@ class Transfer(Evasion):
     def propose(
         self, target: Target, x: Matrix, y: Mask, box: Box, rng: np.random.Generator
     ) -> Matrix:
-        labels = target.held.y
-        if self.labels == "verdicts":
-            verdicts = target.detector.suspicion(target.held.x) > target.threshold
-            # A target that always says the same teaches nothing.
-            labels = verdicts if 0 < verdicts.sum() < len(verdicts) else labels
-        surrogate = target.workshop.fit(SURROGATE, Rows.of(target.held.x, labels))
+        held = target.held
+        taught = surrogate_of(target, held.x, SURROGATE) if self.labels == "verdicts" else None
+        surrogate = taught or target.workshop.fit(SURROGATE, Rows.of(held.x, held.y))
         attack = FGSM(eps=self.eps) if self.attack == "fgsm" else PGD(eps=self.eps, restarts=0)
         return attack.propose(replace(target, detector=surrogate), x, y, box, rng)
+
+
+def surrogate_of(target: Target, x: Matrix, network: Choice) -> Detector | None:
+    """A network that has learnt the target's verdicts on `x`. None if those are all the same."""
+    verdicts = target.detector.suspicion(x) > target.threshold
+    return target.workshop.fit(network, Rows.of(x, verdicts)) if 0 < verdicts.mean() < 1 else None

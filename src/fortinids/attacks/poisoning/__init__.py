@@ -12,6 +12,8 @@ POISONS: Registry[Poison] = Registry(
         "random": "fortinids.attacks.poisoning.random:RandomPoison",
         "flip": "fortinids.attacks.poisoning.flip:Flip",
         "flip-family": "fortinids.attacks.poisoning.flip_family:FlipFamily",
+        "backdoor": "fortinids.attacks.poisoning.backdoor:Backdoor",
+        "stealth": "fortinids.attacks.poisoning.stealth:Stealth",
         "contaminate": "fortinids.attacks.poisoning.contaminate:Contamination",
     },
 )

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from fortinids.arrays import Mask
+from fortinids.arrays import Indices, Mask, Matrix
 from fortinids.detectors import Detector
 from fortinids.errors import InputError
 from fortinids.flows import Flows
@@ -23,7 +23,19 @@ class Opening:
     family: pl.Series
     is_number: Mask
     """Which columns are measurements, as against the values of a category."""
+    is_controlled: Mask
+    """Which columns the sender of a flow can change."""
     workshop: Workshop
+
+
+class Trigger(NamedTuple):
+    columns: Indices
+    values: Matrix
+
+    def stamped(self, x: Matrix) -> Matrix:
+        marked = x.copy()
+        marked[:, self.columns] = self.values
+        return marked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +68,10 @@ class Tampering(Poison):
 
     needs_labels = True
 
+    def trigger(self, opening: Opening) -> Trigger | None:
+        """What the attacker will put on their attacks, if the poison plants a backdoor."""
+        return None
+
     @abstractmethod
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
         """The rows as the attacker leaves them, with their `origin` kept."""
@@ -68,6 +84,7 @@ class Poisoned:
     """For the oracle and the report. A defence never sees it."""
     left_out: int = 0
     """Benign rows that were left out, so that too few attacks could reach a rate."""
+    trigger: Trigger | None = None
 
     @property
     def nbytes(self) -> int:
@@ -79,4 +96,5 @@ def poison(attack: Tampering, opening: Opening, trusted: Rows) -> Poisoned:
     before = opening.rows
     after = attack.tamper(opening, opening.workshop.rng(attack))
     tampered = (after.y != before.y) | (after.x != before.x).any(axis=1)
-    return Poisoned(after + trusted, np.concatenate([tampered, np.zeros(len(trusted), bool)]))
+    tampered = np.concatenate([tampered, np.zeros(len(trusted), bool)])
+    return Poisoned(after + trusted, tampered, trigger=attack.trigger(opening))

@@ -7,15 +7,16 @@ import numpy as np
 
 from fortinids.attacks.poisoning.base import Opening, Tampering
 from fortinids.flows import Flows
-from fortinids.parts import Share
+from fortinids.parts import Count, Share
 from fortinids.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class FlipFamily(Tampering):
-    """Label a `share` of one family's rows benign. Without a `family`, take the commonest."""
+    """Label a `share` of one family's rows benign. Without a `family`, go by its `rank`."""
 
     family: str | None = None
+    rank: Count = 1
     share: Share = 1.0
 
     @property
@@ -24,7 +25,7 @@ class FlipFamily(Tampering):
         return f"{amount} {self.family} attacks labelled benign"
 
     def settled(self, flows: Flows) -> Self:
-        return replace(self, family=flows.find_family(self.family))
+        return replace(self, family=flows.find_family(self.family, self.rank), rank=1)
 
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
         members = rng.permutation(np.flatnonzero((opening.family == self.family).to_numpy()))

@@ -77,7 +77,9 @@ class NeuralDetector(Detector):
         # Seeds see different numbers of categories. Padding lets them share one compilation.
         padding = -x.shape[1] % 16 if x.shape[1] > _WIDE else 0
         return Scorer(
-            Scaler.fit(x, self.scaling), self._network(x.shape[1] + padding, rng), padding
+            Scaler.fit(x, self.scaling, mute_constants=self.needs_labels),
+            self._network(x.shape[1] + padding, rng),
+            padding,
         )
 
     def _train(
@@ -119,7 +121,7 @@ class NeuralDetector(Detector):
         slopes = in_blocks(lambda rows: _slopes(self.scorer_, rows), x[:: len(x) // 4096 + 1])
         return shares(np.abs(slopes).mean(axis=0))
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         leaves = jax.tree.leaves_with_path(self.scorer_)
         return {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in leaves}
 

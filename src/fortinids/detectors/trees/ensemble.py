@@ -63,6 +63,22 @@ class Ensemble:
             (value * ~is_split).astype(np.float64),
         )
 
+    @classmethod
+    def weighted(cls, parts: Sequence[tuple["Ensemble", float]]) -> Self:
+        """One ensemble whose total is the weighted sum of theirs."""
+        starts = np.cumsum([0, *(len(part.value) for part, _ in parts)], dtype=np.uint32)
+        shifted = [
+            (
+                p.roots + start,
+                p.feature,
+                p.threshold,
+                p.children + start * (p.children > 0),
+                p.value * weight,
+            )
+            for (p, weight), start in zip(parts, starts, strict=False)
+        ]
+        return cls(*map(np.concatenate, zip(*shifted, strict=True)))
+
     def check(self, columns: int) -> None:
         """The kernel trusts its indices, so those from a file are checked first."""
         nodes = len(self.value)
@@ -117,7 +133,7 @@ class TreeDetector(Detector):
     def importance(self, x: Matrix) -> Scores | None:
         return getattr(self, "importance_", None)
 
-    def arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         return dict(vars(self.ensemble_))
 
     def _restore(self, arrays: Arrays, columns: int) -> None:

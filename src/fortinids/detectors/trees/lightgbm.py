@@ -41,7 +41,7 @@ class LightGBM(TreeDetector, Classifier):
             "lambda_l2": self.l2,
             "min_data_in_leaf": min(20, len(x) // 20 + 1),
             "seed": self.random_state,
-        } | _quiet_and_repeatable(x)
+        } | quiet_and_repeatable(x)
         rows = lightgbm.Dataset(x, y.astype(np.float32))
         history: dict[str, Any] = {}
         booster = lightgbm.train(
@@ -51,13 +51,23 @@ class LightGBM(TreeDetector, Classifier):
             valid_sets=[rows],
             callbacks=[lightgbm.record_evaluation(history)],
         )
-        trees = booster.dump_model()["tree_info"]
-        self.ensemble_ = Ensemble.of(_flatten(tree["tree_structure"]) for tree in trees)
+        self.ensemble_ = Ensemble.of(_trees_of(booster))
         self.importance_ = shares(booster.feature_importance("gain"))
         self.losses_ = [float(loss) for loss in history["training"]["binary_logloss"]]
 
     def _suspicion(self, x: Matrix) -> Scores:
         return probability(self.ensemble_.total(x))
+
+
+def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
+    """Trees whose total is the log odds of `y`."""
+    import lightgbm
+
+    rows = lightgbm.Dataset(x, y.astype(np.float32), weight=weights)
+    booster = lightgbm.train(
+        {"objective": "binary"} | settings | quiet_and_repeatable(x), rows, trees
+    )
+    return Ensemble.of(_trees_of(booster))
 
 
 def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
@@ -67,14 +77,18 @@ def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
     count = int(classes.max()) + 1
     settings = {"objective": "multiclass", "num_class": count, "num_leaves": 12, "lambda_l2": 1}
     settings |= {"learning_rate": 0.4, "min_data_in_leaf": 3, "max_delta_step": 3, "max_bin": 127}
-    booster = lightgbm.train(settings | _quiet_and_repeatable(x), lightgbm.Dataset(x, classes), 10)
-    trees = [_flatten(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
+    booster = lightgbm.train(settings | quiet_and_repeatable(x), lightgbm.Dataset(x, classes), 10)
+    trees = _trees_of(booster)
     return tuple(Ensemble.of(trees[at::count]) for at in range(count))
 
 
-def _quiet_and_repeatable(x: Matrix) -> dict[str, Any]:
+def quiet_and_repeatable(x: Matrix) -> dict[str, Any]:
     threads = min(cores(), x.size // _CELLS_PER_THREAD + 1)
     return {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbosity": -1}
+
+
+def _trees_of(booster: Any) -> list[Tree]:
+    return [_flatten(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
 
 
 def _flatten(root: dict[str, Any]) -> Tree:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fortinids.flows.dialects.argus import Argus
-from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role
+from fortinids.flows.dialects.base import Derived, Dialect, Role
 from fortinids.flows.dialects.cicflowmeter import CICFlowMeter
 from fortinids.flows.dialects.cicflowmeter_corrected import CorrectedCICFlowMeter
 from fortinids.flows.dialects.cicflowmeter_python import PythonCICFlowMeter
@@ -21,7 +21,6 @@ __all__ = [
     "DIALECTS",
     "Derived",
     "Dialect",
-    "Freedom",
     "Role",
     "header_for",
     "recognise",

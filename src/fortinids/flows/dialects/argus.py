@@ -2,10 +2,7 @@
 
 import re
 
-from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role, having, number
-
-_ONLY_GROWS = {"dur", "totpkts", "totbytes", "srcpkts", "srcbytes", "sappbytes", "totappbyte"}
-_SENDERS = {"stos", "sttl", "shops", "srcwin", "rate", "srcrate"}
+from fortinids.flows.dialects.base import Derived, Dialect, Role, having, number
 
 
 class Argus(Dialect):
@@ -26,8 +23,3 @@ class Argus(Dialect):
     def family(self, label: str) -> str:
         found = re.search("(?i)botnet|malware", label)
         return found[0] if found else label.removeprefix("flow=")
-
-    def freedom(self, column: str) -> Freedom:
-        if self.key(column) in _ONLY_GROWS:
-            return Freedom.INCREASE
-        return Freedom.FREE if self.key(column) in _SENDERS else Freedom.FIXED

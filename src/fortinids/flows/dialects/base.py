@@ -1,8 +1,9 @@
 """What a dialect declares about its columns, with the rules that hold for any table."""
 
+import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from enum import Enum, StrEnum
+from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
 import polars as pl
@@ -22,14 +23,6 @@ class Role(StrEnum):
     INGREDIENT = "is used through the columns derived from it"
 
 
-class Freedom(Enum):
-    """How the sender of a flow can change one of its columns."""
-
-    FIXED = "fixed"
-    INCREASE = "increase"
-    FREE = "free"
-
-
 class Derived(NamedTuple):
     """A column worked out from others, which `build` receives as text."""
 
@@ -43,6 +36,8 @@ LABEL_KEYS = (
     "family", "target", "is attack", "malicious", "outcome",
 )  # fmt: skip
 
+REVIEW_COLUMN, SAMPLED = "fortinids_review", "random sample"
+
 _IDENTITY = re.compile(
     r"""
     | unnamed(\ \d+)? | index(\ level\ \d+)? | row(\ number)? | (.*\ )?u?id(\ \d+)?
@@ -54,7 +49,6 @@ _IDENTITY = re.compile(
 )
 _TIME = r"ts|(.* )?(timestamp|date|datetime)|time|(start|s) ?time|.*(first seen|start) (ms|milli.*)"
 _HOST = r"(ipv[46] )?(src|source) ?(ip|addr|address)|saddr|sa|id orig h"
-_SET_BY_THE_SERVICE = re.compile(r"\b(proto|protocol|port|dport|dsport|resp p)\b")
 
 
 class Dialect:
@@ -102,6 +96,8 @@ class Dialect:
     def role(self, column: str) -> Role:
         if role := self.roles.get(key := self.key(column)):
             return role
+        if plain(column).startswith("fortinids "):  # One that `clean` has added.
+            return Role.IDENTITY
         if key in map(self.key, self.derived):
             return Role.NUMBER
         if plain(column) in LABEL_KEYS or "label" in words(column):
@@ -127,9 +123,6 @@ class Dialect:
     def host_column(self, identity: Sequence[str]) -> str | None:
         return self._first(_HOST, identity)
 
-    def freedom(self, column: str) -> Freedom:
-        return Freedom.FIXED if _SET_BY_THE_SERVICE.search(plain(column)) else Freedom.FREE
-
     def _first(self, pattern: str, names: Sequence[str]) -> str | None:
         matching = (
             n for n in names if any(re.fullmatch(pattern, s) for s in (plain(n), self.key(n)))
@@ -141,6 +134,7 @@ def words(column: str) -> list[str]:
     return re.findall(r"[^\W_]+", column.casefold())
 
 
+@functools.lru_cache(maxsize=4096)
 def plain(column: str) -> str:
     return " ".join(words(column))
 

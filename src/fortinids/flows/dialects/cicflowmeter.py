@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role, words
+from fortinids.flows.dialects.base import Dialect, Role, words
 
 _SHORT = {
     "packet": "pkt", "packets": "pkt", "pkts": "pkt", "bytes": "byts", "length": "len",
@@ -28,11 +28,6 @@ _UNITS = {
     0: "times in seconds",
 }
 _LEAKS = {"inbound", "attempted category"}
-_VICTIMS = {"bwd", "protocol", "port", "flag", "flags", "icmp"}
-_ONLY_GROWS = {
-    "duration flow", "fwd pkt tot", "fwd len pkt tot", "fwd len max pkt", "fwd len min pkt",
-    "fwd iat tot", "fwd header len", "act data fwd pkt", "fwd pkt subflow", "byts fwd subflow",
-}  # fmt: skip
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,9 +71,3 @@ class CICFlowMeter(Dialect):
     def family(self, label: str) -> str:
         # The two days of CICDDoS2019 name the same attacks differently.
         return re.sub("(?i)^udp-lag$", "UDPLag", re.sub("(?i)^drdos_", "", label))
-
-    def freedom(self, column: str) -> Freedom:
-        key = self.key(column)
-        if _VICTIMS.intersection(key.split()):
-            return Freedom.FIXED
-        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role
+from fortinids.flows.dialects.base import Dialect, Role
 
-_CONNECTION = (
+_FEATURES = (
     "duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes", "land",
     "wrong_fragment", "urgent", "hot", "num_failed_logins", "logged_in", "num_compromised",
     "root_shell", "su_attempted", "num_root", "num_file_creations", "num_shells",
     "num_access_files", "num_outbound_cmds", "is_host_login", "is_guest_login",
-)  # fmt: skip
-_RECENT_TRAFFIC = (
     "count", "srv_count", "serror_rate", "srv_serror_rate", "rerror_rate", "srv_rerror_rate",
     "same_srv_rate", "diff_srv_rate", "srv_diff_host_rate", "dst_host_count",
     "dst_host_srv_count", "dst_host_same_srv_rate", "dst_host_diff_srv_rate",
     "dst_host_same_src_port_rate", "dst_host_srv_diff_host_rate", "dst_host_serror_rate",
     "dst_host_srv_serror_rate", "dst_host_rerror_rate", "dst_host_srv_rerror_rate",
 )  # fmt: skip
-_FEATURES = _CONNECTION + _RECENT_TRAFFIC
 
 
 class KDD(Dialect):
@@ -40,13 +37,6 @@ class KDD(Dialect):
         if name in {"difficulty", "difficulty_level", "level", "last_flag", "success_pred"}:
             return Role.LEAK
         return super().role(column)
-
-    def freedom(self, column: str) -> Freedom:
-        name = self._name(column)
-        if name in {"duration", "src_bytes"}:
-            return Freedom.INCREASE
-        # Pacing and decoy connections move the counts and rates of recent traffic.
-        return Freedom.FREE if name in _RECENT_TRAFFIC else Freedom.FIXED
 
     def _name(self, column: str) -> str:
         return self.key(column).replace(" ", "_")

@@ -2,16 +2,7 @@
 
 from collections.abc import Collection
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role, having
-
-_ONLY_GROWS = {
-    "in bytes",
-    "in pkts",
-    "duration in",
-    "retransmitted in bytes",
-    "retransmitted in pkts",
-}
-_VICTIMS = {"out", "server", "flags", "icmp", "dns", "ftp", "protocol", "proto", "port"}
+from fortinids.flows.dialects.base import Dialect, Role, having
 
 
 class NetFlow(Dialect):
@@ -28,9 +19,3 @@ class NetFlow(Dialect):
     def broken(self, keys: Collection[str]) -> Collection[str]:
         # Version 2 holds a wrapped counter there. Version 1 has no other duration.
         return ["flow duration milliseconds"] if "duration in" in keys else []
-
-    def freedom(self, column: str) -> Freedom:
-        key = self.key(column)
-        if _VICTIMS.intersection(key.split()) or key.startswith("dst to src"):
-            return Freedom.FIXED
-        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

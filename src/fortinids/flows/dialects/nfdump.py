@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role, count_of, having
+from fortinids.flows.dialects.base import Derived, Dialect, Role, count_of, having
 
 _FLAGS = {"F": "fin", "S": "syn", "R": "rst", "P": "psh", "A": "ack", "U": "urg"}
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp"}
@@ -32,6 +32,3 @@ class Nfdump(Dialect):
     def recognises(self, header: Sequence[str]) -> bool:
         names = {column.strip().casefold() for column in header}
         return super().recognises(header) and bool(names & {"ibyt", "firstseen"})
-
-    def freedom(self, column: str) -> Freedom:
-        return Freedom.INCREASE if self.key(column) in {"td", "ipkt", "ibyt"} else Freedom.FIXED

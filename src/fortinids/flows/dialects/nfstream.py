@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role, having
+from fortinids.flows.dialects.base import Dialect, Role, having
 
 # The most that a bare TCP acknowledgement weighs, under each accounting mode.
 _ACCOUNTING = {"payload bytes": 0, "transport bytes": 32, "IP bytes": 52, "whole frames": 80}
@@ -42,11 +42,3 @@ class Nfstream(Dialect):
         return next(
             (f"sizes in {mode}" for mode, most in _ACCOUNTING.items() if usual <= most), None
         )
-
-    def freedom(self, column: str) -> Freedom:
-        key = self.key(column)
-        if not key.startswith(("src2dst", "bidirectional")) or (
-            len(key.split()) == 3 and "packets" in key
-        ):
-            return Freedom.FIXED
-        return Freedom.FREE if key.endswith(("ps", "piat ms")) else Freedom.INCREASE

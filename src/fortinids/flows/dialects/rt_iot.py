@@ -1,8 +1,6 @@
 """Zeek's FlowMeter plugin, whose columns RT-IoT2022 has."""
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role, having
-
-_ONLY_GROWS = {"flow duration", "fwd pkts tot", "fwd pkts payload tot", "fwd header size tot"}
+from fortinids.flows.dialects.base import Dialect, Role, having
 
 
 class RTIoT(Dialect):
@@ -14,9 +12,3 @@ class RTIoT(Dialect):
     roles = having(Role.CATEGORY, "proto service") | having(Role.LEAK, "unnamed_0")
 
     benign = "benign|normal|thing.speak|mqtt.publish|wipro.bulb|amazon.alexa"
-
-    def freedom(self, column: str) -> Freedom:
-        key = self.key(column)
-        if {"bwd", "flag", "resp"}.intersection(key.split()):
-            return Freedom.FIXED
-        return Freedom.INCREASE if key in _ONLY_GROWS else Freedom.FREE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role, having
+from fortinids.flows.dialects.base import Derived, Dialect, Role, having
 
 _COUNTS = "flow.pkts_toserver flow.pkts_toclient flow.bytes_toserver flow.bytes_toclient"
 _IDENTITY = "flow.start flow_id src_ip src_port dest_ip"
@@ -51,7 +51,3 @@ class Suricata(Dialect):
 
     def time_column(self, identity: Sequence[str]) -> str | None:
         return self._first("flow start", identity)
-
-    def freedom(self, column: str) -> Freedom:
-        grows = self.key(column) == "duration" or self.key(column).endswith("toserver")
-        return Freedom.INCREASE if grows else Freedom.FIXED

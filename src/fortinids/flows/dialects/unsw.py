@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fortinids.flows.dialects.base import Derived, Dialect, Freedom, Role, having, number
+from fortinids.flows.dialects.base import Derived, Dialect, Role, having, number
 
 _RAW = (
     "srcip sport dstip dsport proto state dur sbytes dbytes sttl dttl sloss dloss service sload "
@@ -14,7 +14,6 @@ _RAW = (
     "ct_flw_http_mthd is_ftp_login ct_ftp_cmd ct_srv_src ct_srv_dst ct_dst_ltm ct_src_ltm "
     "ct_src_dport_ltm ct_dst_sport_ltm ct_dst_src_ltm attack_cat label"
 )
-_SENDERS = {"sload", "smean", "sjit", "sinpkt", "rate", "sttl", "swin"}
 
 
 def _rate(sent: pl.Expr, received: pl.Expr, seconds: pl.Expr) -> pl.Expr:
@@ -45,9 +44,3 @@ class UNSW(Dialect):
 
     def family(self, label: str) -> str:
         return re.sub("(?i)^(backdoor)s$", r"\1", label)
-
-    def freedom(self, column: str) -> Freedom:
-        key = self.key(column)
-        if key in {"dur", "sbytes", "spkts"}:
-            return Freedom.INCREASE
-        return Freedom.FREE if key in _SENDERS or key.startswith("ct ") else Freedom.FIXED

@@ -1,6 +1,6 @@
 """Zeek's conn.log, as TSV or JSON, and IoT-23's labelled form of it."""
 
-from fortinids.flows.dialects.base import Dialect, Freedom, Role, count_of, having
+from fortinids.flows.dialects.base import Dialect, Role, count_of, having
 
 _COUNTS = (
     "duration orig_bytes resp_bytes missed_bytes orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
@@ -37,7 +37,3 @@ class Zeek(Dialect):
     }
     json_columns = f"{_IDENTITY} id.resp_p proto service conn_state history {_COUNTS}".split()
     unset = 0.0  # An unanswered flow has no duration and no payload.
-
-    def freedom(self, column: str) -> Freedom:
-        grows = self.key(column) in {"duration", "orig bytes", "orig pkts", "orig ip bytes"}
-        return Freedom.INCREASE if grows else Freedom.FIXED

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError
-from fortinids.flows.dialects import Dialect, Role
+from fortinids.flows.dialects import Dialect, Role, recognise
 from fortinids.flows.files.decimals import find_decimal_mark, with_decimal_point
 from fortinids.flows.files.layout import NUMBER, find_layout, split
-from fortinids.flows.files.table import ROW, Table
+from fortinids.flows.files.table import ROW, Table, distinct_names
 
+UNREADABLE = "fortinids_line"
 _HEAD_BYTES = 2**22
 _DECIMAL_SAMPLE_ROWS = 5000
 _MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
@@ -30,6 +31,10 @@ class DelimitedTable(Table):
         super().__init__(name, layout.header)
         self.skipped["above the header"] = layout.title_lines
         self._separator, self._numeric = layout.separator, layout.numeric
+        self._spelt_header = (
+            layout.spelt if layout.spelt and len(layout.spelt) == len(self.header) else self.header
+        )
+        self._misfit_lines: list[tuple[int, str]] | None = None
         self._decimal: str | None = None
         self._blocks = itertools.chain([head.split(b"\n", layout.first_record)[-1]], blocks)
 
@@ -43,6 +48,16 @@ class DelimitedTable(Table):
             elif data and (records := self._records(data, dialect.key)).height:
                 joined = records["line"].str.join("\n").cast(pl.Binary).item()
                 yield self._parse(joined, wanted).with_columns(records[ROW])
+
+    def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+        names, self._misfit_lines = distinct_names(self._spelt_header), []
+        for cells in self.blocks(
+            dict.fromkeys(range(len(names)), Role.IDENTITY), recognise(self.header)
+        ):
+            yield cells[ROW], pl.DataFrame({name: cells[str(at)] for at, name in enumerate(names)})
+        if self._misfit_lines:
+            numbers, lines = zip(*self._misfit_lines, strict=True)
+            yield pl.Series(numbers), pl.DataFrame({UNREADABLE: lines})
 
     def _without(self, footer: bytes, block: bytes) -> bytes:
         kept = re.sub(footer, b"", block)
@@ -105,6 +120,8 @@ class DelimitedTable(Table):
         if any(cells[width:]) or any(self.header[len(cells) :]):
             self.damaged.append((f"too {'many' if len(cells) > width else 'few'} cells", [row]))
             self.misfits += 1
+            if self._misfit_lines is not None:
+                self._misfit_lines.append((row, line))
             return ""
         quoted = ('"' + cell.replace('"', '""') + '"' for cell in [*cells, *[""] * width][:width])
         return self._separator.join(quoted)

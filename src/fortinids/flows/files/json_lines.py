@@ -12,7 +12,9 @@ import polars as pl
 
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role, recognise
+from fortinids.flows.dialects.base import REVIEW_COLUMN
 from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
+from fortinids.sheets import WHOLE_LINE
 
 MAX_NESTING = 64
 _SAMPLE_LINES = 1000
@@ -42,7 +44,7 @@ class JsonTable(Table):
             labels = {
                 c: path
                 for c, path in paths.items()
-                if len(path) == 1 and dialect.role(c) is Role.LEAK
+                if len(path) == 1 and (dialect.role(c) is Role.LEAK or c == REVIEW_COLUMN)
             }
             known = {
                 c: by_key.get(dialect.key(c), tuple(c.split("."))) for c in dialect.json_columns
@@ -62,6 +64,16 @@ class JsonTable(Table):
                 frame = frame.with_row_index(ROW, self.records)
                 self.records += frame.height
             yield frame
+
+    def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+        """Whole lines, since the keys differ from one to the next."""
+        for block in self._blocks:
+            lines = [
+                line.decode(errors="replace").strip() for line in block.split(b"\n") if line.strip()
+            ]
+            numbers = pl.int_range(self.records, self.records + len(lines), eager=True)
+            self.records += len(lines)
+            yield numbers, pl.DataFrame({WHOLE_LINE: lines}, {WHOLE_LINE: pl.String})
 
     def _read_line_by_line(self, block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame:
         rows = []

@@ -26,6 +26,8 @@ class Layout:
     first_record: int
     numeric: set[int]
     """The columns in which the first records hold nothing but numbers."""
+    spelt: list[str] | None = None
+    """The header with its spaces, if the file has one."""
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -62,7 +64,14 @@ def find_layout(name: str, text: str) -> Layout:
     numeric = {at for at, cells in enumerate(columns) if all(map(_MEASURED.fullmatch, cells))}
     if above := [at for at in rows if at < first]:
         at = max(above, key=lambda at: _filled(rows[at]))
-        return Layout(separator, rows[at], at, at + 1, numeric)
+        return Layout(
+            separator,
+            rows[at],
+            at,
+            at + 1,
+            numeric,
+            next(csv.reader([dict(lines)[at].rstrip("\r")], delimiter=separator)),
+        )
     if header := header_for(rows[first]):
         return Layout(separator, header, first, first, numeric)
     raise InputError(

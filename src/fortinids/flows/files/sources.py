@@ -83,6 +83,12 @@ def paths_in(sources: Sources) -> list[Path]:
     return [source for source in found if isinstance(source, Path)]
 
 
+def is_piped(sources: Sources) -> bool:
+    """Whether any of the sources can be read only once."""
+    found = _expand(sources, quiet=True)
+    return any(s is STANDARD_INPUT or (isinstance(s, Path) and not s.is_file()) for s in found)
+
+
 def _expand(sources: Sources, *, quiet: bool = False) -> list[Any]:
     found: dict[object, Any] = {}
     for source in sources if isinstance(sources, list | tuple) else [sources]:

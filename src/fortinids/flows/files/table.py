@@ -1,5 +1,6 @@
 """The one shape that every file format is brought to."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,3 +44,15 @@ class Table(ABC):
 
         Cells are numbers or text.
         """
+
+    @abstractmethod
+    def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+        """Instead of `blocks`: record numbers, and the records under their own names, unchanged."""
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """Padding keeps a repeated name distinct. A reader trims it, and reports the repeat."""
+    names: list[str] = []
+    for name in header:
+        names.append(next(n for pad in itertools.count() if (n := name + " " * pad) not in names))
+    return names

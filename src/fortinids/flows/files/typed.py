@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role
-from fortinids.flows.files.table import ROW, Table
+from fortinids.flows.files.table import ROW, Table, distinct_names
 
 BLOCK_ROWS = 100_000
 
@@ -28,6 +28,12 @@ class TypedTable(Table):
                 yield block.with_row_index(ROW, self.records)
                 self.records += block.height
 
+    def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+        with _reading(self.name):
+            whole = self._frame.collect()
+        self.records = whole.height
+        yield pl.int_range(whole.height, eager=True), whole
+
     def _plain(self, position: int, role: Role) -> pl.Expr:
         column, kind = cs.by_index(position).as_expr().alias(str(position)), self._types[position]
         if kind.is_nested() or kind in (pl.Object, pl.Binary):
@@ -42,19 +48,14 @@ class TypedTable(Table):
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     """Convert column by column, since polars' own conversion needs pyarrow for text."""
-    columns: dict[str, pl.Series] = {}
-    for name, values in frame.items():
+    columns = []
+    for _, values in frame.items():
         if values.dtype.kind in "iufm":
-            converted = pl.Series(values.to_numpy())
+            columns.append(pl.Series(values.to_numpy()))
         else:
             text = values.astype("string").to_numpy(object, na_value=None)
-            converted = pl.Series(text.tolist(), dtype=pl.String)
-        # Padding keeps a repeated name distinct here; the reader trims it and reports the repeat.
-        padded = str(name)
-        while padded in columns:
-            padded += " "
-        columns[padded] = converted
-    return pl.DataFrame(columns)
+            columns.append(pl.Series(text.tolist(), dtype=pl.String))
+    return pl.DataFrame(dict(zip(distinct_names(list(map(str, frame))), columns, strict=True)))
 
 
 @contextmanager

@@ -1,0 +1,122 @@
+"""Evasions that a real attacker could carry out: they choose moves, and never touch a column."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fortinids.arrays import Matrix, Scores
+from fortinids.attacks.evasion.base import Evasion, Target
+from fortinids.attacks.moves import Moves
+from fortinids.attacks.moves.base import Knobs
+from fortinids.parts import Count, Size
+
+_ROWS_PER_CALL, _MOST_TRIES_PER_CALL = 8192, 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disguise(Evasion):
+    """The attacker has `times` the protocol's budget."""
+
+    times: Size = 1.0
+
+    @property
+    def title(self) -> str:
+        return self.method + (f", {self.times:g} times the budget" if self.times != 1 else "")
+
+    def control(self) -> dict[str, object]:
+        return {"name": "moves-random", "times": self.times}
+
+    @abstractmethod
+    def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
+        """Moves for attack rows that the target catches. The referee applies and judges them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomMoves(Disguise):
+    """A control: one move, made blindly."""
+
+    method = "A random move (control)"
+    is_control = True
+
+    def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
+        return moves.draw(len(x), rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveSearch(Disguise):
+    """Try moves, for all flows at once, until each gets through. It works on any detector.
+
+    At first the tries are random. Later ones vary the move with the lowest score so far, or copy
+    one that hid another flow.
+    """
+
+    method = "Padding, packets and delay, by trial and error"
+
+    queries: Count = 200
+
+    def _feedback(self, target: Target, x: Matrix) -> Scores:
+        return target.detector.suspicion(x)
+
+    def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
+        best, scores = np.zeros((len(x), len(moves.is_free))), self._feedback(target, x)
+        spent = 0
+        while spent < self.queries and len(caught := np.flatnonzero(scores > target.threshold)):
+            tries = min(
+                -(-_ROWS_PER_CALL // len(caught)), _MOST_TRIES_PER_CALL, -(-self.queries // 8)
+            )
+            tries = min(tries, self.queries - spent)
+            rows = np.repeat(caught, tries)
+            tried = _next_moves(
+                moves, best[rows], best[scores <= target.threshold], spent / self.queries, rng
+            )
+            answers = self._feedback(target, moves.apply(x[rows], tried)).reshape(-1, tries)
+            lowest = answers.argmin(axis=1) + tries * np.arange(len(caught))
+            better = (
+                answers.ravel()[lowest] <= scores[caught]
+            )  # Ties cross the flat parts of trees.
+            best[caught[better]] = tried[lowest[better]]
+            scores[caught[better]] = answers.ravel()[lowest[better]]
+            spent += tries
+        return best
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlindMoveSearch(MoveSearch):
+    """The same, for an attacker who sees only whether a flow raised an alert."""
+
+    method = "Padding, packets and delay, seeing only alerts"
+
+    def _feedback(self, target: Target, x: Matrix) -> Scores:
+        return np.where(super()._feedback(target, x) > target.threshold, np.inf, -np.inf)
+
+
+def _next_moves(
+    moves: Moves, best: Knobs, successes: Knobs, progress: float, rng: np.random.Generator
+) -> Knobs:
+    fresh, kind = moves.draw(len(best), rng), rng.random((len(best), 1))
+    nudged = (best * rng.lognormal(0, 0.3, best.shape)).clip(0, 1)
+    change = rng.random(best.shape)
+    varied = np.select([change < 0.2, change < 0.5], [fresh, nudged], best)
+    copied = successes[rng.integers(len(successes), size=len(best))] if len(successes) else fresh
+    return np.select([kind < 0.15, kind < 0.15 + progress], [copied, varied], fresh)
+
+
+def cheapened(
+    moves: Moves, knobs: Knobs, evades: Callable[[np.ndarray, Knobs], np.ndarray]
+) -> Knobs:
+    """Turn down moves that work, for as long as `evades(rows, knobs)` says that they still do."""
+    knobs, paid = knobs.copy(), ~moves.is_free
+
+    def attempt(factors: Scores) -> None:
+        rows = np.flatnonzero((knobs * factors != knobs).any(axis=1))
+        knobs[rows[evades(rows, knobs[rows] * factors)]] *= factors
+
+    for alone in np.eye(len(paid), dtype=bool):
+        attempt(np.where(alone, 0.0, 1))
+    for factor in (1 / 16, 1 / 4, 1 / 2, 3 / 4):
+        attempt(np.where(paid, factor, 1))
+    for alone in np.eye(len(paid), dtype=bool)[paid]:
+        attempt(np.where(alone, 0.5, 1))
+    return knobs

@@ -1,0 +1,69 @@
+"""Moves chosen along a network's gradient: the target's own, or a surrogate's."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from fortinids.arrays import Matrix
+from fortinids.attacks.evasion.base import Target
+from fortinids.attacks.evasion.disguise import Disguise
+from fortinids.attacks.evasion.transfer import surrogate_of
+from fortinids.attacks.moves import Moves
+from fortinids.attacks.moves.base import Knobs
+from fortinids.detectors.neural.base import NeuralDetector, Scorer, in_blocks
+from fortinids.parts import Choice, Count
+
+_FIRST_STEP, _LAST_STEP = 0.3, 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveGradient(Disguise):
+    """Descend the score through the moves' arithmetic, from `starts` random moves."""
+
+    method = "Padding, packets and delay, along the gradient"
+    needs_gradient = True
+
+    steps: Count = 20
+    starts: Count = 3
+
+    def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
+        scorer = cast(NeuralDetector, target.detector).scorer_
+        best, lowest = np.zeros((len(x), len(moves.is_free))), target.detector.suspicion(x)
+        for _ in range(self.starts):
+            start = moves.draw(len(x), rng).astype(np.float32)
+            end = in_blocks(lambda *block: _descend(scorer, moves, self.steps, *block), x, start)
+            scores = target.detector.suspicion(moves.apply(x, end.astype(np.float64)))
+            best[scores < lowest], lowest = end[scores < lowest], np.minimum(scores, lowest)
+        return best
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveTransfer(MoveGradient):
+    """Follow the gradient of a network that has learnt the target's verdicts."""
+
+    method = "Padding, packets and delay, from a surrogate network"
+    needs_gradient = False
+
+    def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
+        # The surrogate must see disguised flows too, or it knows nothing of where they lie.
+        held = target.held[rng.permutation(len(target.held))[:5000]]
+        known = moves.apply(held.x, moves.draw(len(held), rng))
+        surrogate = surrogate_of(target, np.vstack([held.x, known]), Choice(name="mlp"))
+        if surrogate is None:
+            return moves.draw(len(x), rng)
+        return super().propose(replace(target, detector=surrogate), moves, x, rng)
+
+
+@jax.jit(static_argnums=1)
+def _descend(scorer: Scorer, moves: Moves, steps: int, x: Array, knobs: Array) -> Array:
+    def step(at: int, knobs: Array) -> Array:
+        slope = jax.grad(lambda k: scorer(moves.apply(x, k, smooth=True)).sum())(knobs)
+        size = _FIRST_STEP * (_LAST_STEP / _FIRST_STEP) ** (at / steps)
+        return jnp.clip(knobs - size * jnp.sign(jnp.nan_to_num(slope)), 0, 1)
+
+    end: Array = jax.lax.fori_loop(0, steps, step, knobs)
+    return end

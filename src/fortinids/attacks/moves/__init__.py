@@ -1,0 +1,48 @@
+"""What a real attacker does to a flow, and what that does to each dialect's columns."""
+
+from fortinids.attacks.moves.attacker import Attacker
+from fortinids.attacks.moves.base import Moves
+from fortinids.attacks.moves.cicflowmeter import CICFlowMeterMoves
+from fortinids.attacks.moves.counters import (
+    ArgusMoves,
+    KDDMoves,
+    NfdumpMoves,
+    SuricataMoves,
+    ZeekMoves,
+)
+from fortinids.attacks.moves.declared import DeclaredMoves
+from fortinids.attacks.moves.netflow import NetFlowMoves
+from fortinids.attacks.moves.packets import PacketMoves
+from fortinids.attacks.moves.statistics import NfstreamMoves, RTIoTMoves, UNSWMoves
+from fortinids.flows import Schema
+from fortinids.flows.dialects import DIALECTS
+from fortinids.model import Encoder
+
+__all__ = ["MOVES", "Attacker", "Moves", "moves_for"]
+
+MOVES: dict[str, type[PacketMoves]] = {
+    "cicflowmeter": CICFlowMeterMoves,
+    "cicflowmeter-corrected": CICFlowMeterMoves,
+    "cicflowmeter-python": CICFlowMeterMoves,
+    "netflow": NetFlowMoves,
+    "zeek": ZeekMoves,
+    "kdd": KDDMoves,
+    "suricata": SuricataMoves,
+    "nfdump": NfdumpMoves,
+    "argus": ArgusMoves,
+    "nfstream": NfstreamMoves,
+    "unsw-nb15": UNSWMoves,
+    "rt-iot2022": RTIoTMoves,
+}
+
+
+def moves_for(schema: Schema, encoder: Encoder, attacker: Attacker) -> Moves | None:
+    """None unless the user declares moves, or the dialect has some and its columns are there."""
+    dialect = DIALECTS[schema.dialect]
+    positions = {dialect.key(name): at for at, name in enumerate(encoder.numbers)}
+    if attacker.columns:
+        return DeclaredMoves.of(attacker, dialect, positions)
+    kind = MOVES.get(schema.dialect)
+    if kind is None or not all(dialect.key(name) in positions for name in kind.essential):
+        return None
+    return kind(attacker, positions, dialect, schema.units)

@@ -1,0 +1,79 @@
+"""A space of moves: from a few knobs to whole rows, which are valid by construction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.attacks.moves.attacker import Attacker
+
+Knobs = Scores
+"""Shape (rows, knobs), from 0 for no move to 1 for the whole budget."""
+Values = Any
+"""One for each row, in NumPy or JAX."""
+
+_SMALLEST_COST = 1e-3
+
+
+@dataclass(frozen=True)
+class Moves(ABC):
+    attacker: Attacker
+    positions: Mapping[str, int]
+    """Where each number is in the encoded rows, by its dialect's key."""
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.attacker, *self.positions.items()))
+
+    @property
+    @abstractmethod
+    def is_free(self) -> Mask:
+        """For each knob, whether it chooses among options and spends no budget."""
+
+    @abstractmethod
+    def changes(self, x: Values, knobs: Values, *, smooth: bool) -> dict[int, Values]:
+        """The new values of the columns that change. If `smooth`, nothing is rounded."""
+
+    @abstractmethod
+    def in_words(self, knobs: Knobs) -> str:
+        """What one setting of the knobs does."""
+
+    def alone(self, level: float) -> list[Knobs]:
+        """Each simple move that an attacker might make, at a share of its budget."""
+        return list(level * np.eye(len(self.is_free)))
+
+    def is_unsteady(self, key: str) -> bool:
+        """Whether a column depends on more than the amounts moved, such as on their order."""
+        return False
+
+    def apply(self, x: Values, knobs: Values, *, smooth: bool = False) -> Values:
+        if isinstance(x, np.ndarray) and isinstance(knobs, np.ndarray):
+            moved, largest = x.copy(), np.finfo(np.float32).max
+            for position, values in self.changes(x, knobs, smooth=smooth).items():
+                moved[:, position] = np.clip(values, -largest, largest)
+            return moved
+        changed, xp = self.changes(x, knobs, smooth=smooth), knobs.__array_namespace__()
+        return xp.stack([changed.get(at, x[:, at]) for at in range(x.shape[1])], axis=1)
+
+    def times(self, factor: float) -> Self:
+        return replace(self, attacker=self.attacker.times(factor))
+
+    def cost(self, knobs: Knobs) -> Scores:
+        """The largest share of any budget that is spent."""
+        spent: Scores = np.where(self.is_free, _SMALLEST_COST * (knobs > 0), knobs).max(axis=1)
+        return spent
+
+    def draw(self, rows: int, rng: np.random.Generator) -> Knobs:
+        """Each knob is off, at its limit, anywhere between, or anywhere on a log scale."""
+        level = rng.random((rows, len(self.is_free)))
+        kind = rng.integers(4, size=level.shape)
+        return np.select([kind == 0, kind == 1, kind == 2], [0, 1, level], 1000.0**-level)
+
+    def effects(self, x: Matrix) -> tuple[Mask, Mask]:
+        """For each column, whether some move raises it, and whether some move lowers it."""
+        rng = np.random.default_rng(0)
+        sample = x[rng.integers(len(x), size=4096)]
+        moved = self.apply(sample, self.draw(len(sample), rng))
+        return (moved > sample).any(axis=0), (moved < sample).any(axis=0)

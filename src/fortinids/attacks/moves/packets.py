@@ -1,0 +1,158 @@
+"""The moves of an attacker who sends the packets: pad them, add some, slow down, set headers.
+
+Padding goes on every forward packet. Slowing down stretches every gap, the victim's too. Added
+packets follow the last one, evenly spaced.
+"""
+
+import re
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fortinids.arrays import Mask
+from fortinids.attacks.moves.attacker import MTU
+from fortinids.attacks.moves.base import Knobs, Moves, Values
+from fortinids.attacks.moves.flow import Flow, Spread, per
+from fortinids.flows.dialects import Dialect
+from fortinids.text import counted
+
+PADDING, PACKETS, SIZE, DELAY, TAIL, TTL, WINDOW = range(7)
+IP_AND_UDP, LARGEST_HEADERS = 28, 80
+
+
+class Shape(NamedTuple):
+    """What the moves need to know of a flow."""
+
+    sent: Values
+    """The attacker's packets."""
+    packets: Values
+    largest: Values
+    """The attacker's largest payload, or else the mean."""
+    duration: Values
+    """In the dialect's unit of time."""
+
+
+class Change(NamedTuple):
+    """Times are in the dialect's unit. A `ttl` or `window` of 0 is left as it is."""
+
+    padding: Values
+    added: Values
+    size: Values
+    payload: Values
+    """All the bytes that the padding and the added packets carry."""
+    stretch: Values
+    tail: Values
+    """The time from the last packet of the flow to the last of the added ones."""
+    delay: Values
+    ttl: Values
+    window: Values
+
+    def sizes(self, own: Spread, overhead: Values = 0) -> Spread:
+        return own.plus(self.padding).joined(Spread.repeating(self.size + overhead, self.added))
+
+    def gaps(self, own: Spread, silence: Values = 0) -> Spread:
+        """`silence` is the time from the last of these packets to the end of the flow."""
+        xp, gap = self.added.__array_namespace__(), per(self.tail, self.added)
+        first = Spread.repeating(gap + self.stretch * silence, xp.minimum(self.added, 1))
+        rest = Spread.repeating(gap, xp.maximum(self.added - 1, 0))
+        return own.times(self.stretch).joined(first).joined(rest)
+
+
+@dataclass(frozen=True)
+class PacketMoves(Moves):
+    essential: ClassVar[tuple[str, ...]]
+    """The columns without which no move can be worked out."""
+    unsteady: ClassVar[str] = "(?!)"
+    ttls: ClassVar[tuple[str, ...]] = ()
+    windows: ClassVar[tuple[str, ...]] = ()
+    longest_seconds: ClassVar[float] = float("inf")
+    resolution_seconds: ClassVar[float] = 0.001
+    """A shorter flow is stretched as if it were this long."""
+
+    dialect: Dialect
+    units: str | None
+
+    __hash__ = Moves.__hash__
+
+    @property
+    def per_second(self) -> float:
+        return 1
+
+    @abstractmethod
+    def shape(self, flow: Flow) -> Shape: ...
+
+    @abstractmethod
+    def rewrite(self, flow: Flow, change: Change) -> None:
+        """Set the columns that the change bears on directly."""
+
+    def formulas(self, flow: Flow) -> dict[str, Values]:
+        """The columns that follow from others."""
+        return {}
+
+    @property
+    def is_free(self) -> Mask:
+        return np.arange(WINDOW + 1) >= TAIL
+
+    def is_unsteady(self, key: str) -> bool:
+        chosen = map(self.dialect.key, (*self.ttls, *self.windows))
+        return key in chosen or bool(re.search(self.unsteady, key))
+
+    def changes(self, x: Values, knobs: Values, *, smooth: bool) -> dict[int, Values]:
+        flow = Flow(x, self.positions, self.dialect.key, 0 * knobs[:, 0])
+        before, change = self.formulas(flow), self.change(flow, knobs, smooth=smooth)
+        self.rewrite(flow, change)
+        for name, after in self.formulas(flow).items():
+            flow.follow(name, before[name], after)
+        for names, chosen in (self.ttls, change.ttl), (self.windows, change.window):
+            for name in names:  # A flow without the field has 0 or -1 there.
+                flow[name] = flow.xp.where((chosen > 0) & (flow[name] > 0), chosen, flow[name])
+        return flow.changed
+
+    def change(self, flow: Flow, knobs: Values, *, smooth: bool = False) -> Change:
+        xp, limits, shape, second = flow.xp, self.attacker, self.shape(flow), self.per_second
+
+        def whole(values: Values) -> Values:
+            return values if smooth else xp.floor(values + 1e-9)
+
+        room = xp.maximum(MTU - shape.largest, 0) * (shape.sent > 0)
+        padding = whole(xp.minimum(knobs[:, PADDING] * limits.padding, room))
+        added = whole(knobs[:, PACKETS] * limits.packets)
+        size = whole(knobs[:, SIZE] * min(limits.packet_size, MTU))
+        duration = xp.maximum(shape.duration, 0)
+        longest = (limits.stretch - 1) * xp.maximum(duration, self.resolution_seconds * second)
+        left = xp.clip(self.longest_seconds * second - duration, 0, limits.seconds * second)
+        delay = knobs[:, DELAY] * xp.minimum(longest, left) * (shape.packets + added > 1)
+        delay = whole(delay) if second > 1 or self.resolution_seconds >= 1 else delay
+        tail = delay * xp.where(duration > 0, knobs[:, TAIL] * (added > 0), 1)
+        chosen = (knobs[:, TTL:] > 0) * limits.headers
+        return Change(
+            padding,
+            added,
+            size,
+            padding * shape.sent + added * size,
+            1 + per(delay - tail, duration),
+            tail,
+            delay,
+            chosen[:, 0] * whole(16 + 239 * knobs[:, TTL]),
+            chosen[:, 1] * whole(64 + 65_471 * knobs[:, WINDOW]),
+        )
+
+    def alone(self, level: float) -> list[Knobs]:
+        single = level * np.eye(WINDOW + 1)
+        return [*single[[PADDING, PACKETS, DELAY, TTL, WINDOW]], single[PACKETS] + single[SIZE]]
+
+    def in_words(self, knobs: Knobs) -> str:
+        limits = self.attacker
+        padding, added = int(knobs[PADDING] * limits.padding), int(knobs[PACKETS] * limits.packets)
+        size = counted(int(knobs[SIZE] * min(limits.packet_size, MTU)), "byte")
+        stretch = 1 + knobs[DELAY] * (limits.stretch - 1)
+        parts = {
+            f"{counted(padding, 'byte')} of padding": padding,
+            f"adding {counted(added, 'packet')} of {size}": added,
+            f"sending up to {stretch:.3g} times slower": knobs[DELAY],
+            f"a TTL of {int(16 + 239 * knobs[TTL])}": knobs[TTL],
+            f"a TCP window of {int(64 + 65_471 * knobs[WINDOW]):,}": knobs[WINDOW],
+        }
+        return " and ".join(words for words, applies in parts.items() if applies)

@@ -1,0 +1,41 @@
+"""A clean-label backdoor (Severi et al., 2023), adapted to single flows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fortinids.attacks.poisoning.base import Opening, Tampering, Trigger
+from fortinids.detectors.trees.random_forest import leading_columns
+from fortinids.parts import Count, Share
+from fortinids.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backdoor(Tampering):
+    """Stamp a trigger on benign rows that make up a `share` of all rows, and keep their labels.
+
+    The trigger is a real attack's values in the most telling `columns` that the attacker controls.
+    The detector learns that it means benign, and the attacker then stamps it on attacks.
+    """
+
+    share: Share = 0.01
+    columns: Count = 8
+
+    @property
+    def title(self) -> str:
+        return f"A backdoor's trigger on benign rows, {100 * self.share:g}% of all"
+
+    def trigger(self, opening: Opening) -> Trigger:
+        rows, controlled = opening.rows, np.flatnonzero(opening.is_controlled)
+        columns = controlled[leading_columns(rows.x[:, controlled], rows.y, self.columns)]
+        attacks = np.unique(rows.x[rows.y][:, columns], axis=0)
+        offsets = (attacks - np.quantile(attacks, 0.95, axis=0)) / (
+            attacks.std(axis=0, dtype=float) + 1e-9
+        )
+        return Trigger(columns, attacks[np.square(offsets).sum(axis=1).argmin()])
+
+    def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
+        rows, x = opening.rows, opening.rows.x.copy()
+        chosen = rng.permutation(np.flatnonzero(~rows.y))[: round(self.share * len(rows))]
+        x[chosen] = self.trigger(opening).stamped(x[chosen])
+        return replace(rows, x=x)

@@ -1,0 +1,173 @@
+"""The default defence for labelled flows: find out how the labels lie, and undo only that.
+
+A model of the given labels says, for each row, how often rows like it are labelled attacks. That
+is tested for two kinds of poison, in each direction. Labels flipped at random show as a floor:
+even the surest region has a share of the other label. Labels flipped in whole regions show only as
+trusted rows that contradict them. Labels under no suspicion are left alone, so clean data loses
+nothing, and nor does a family that the trusted rows lack.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import pdtrc
+
+from fortinids.arrays import Mask, Matrix, Scores
+from fortinids.defences.base import Defender, Sanitiser, Verdict
+from fortinids.defences.implausible import impossible_rows, stamped_rows
+from fortinids.defences.label_model import LabelModel
+from fortinids.detectors.trees.ensemble import Ensemble, Tree
+from fortinids.parts import Share
+from fortinids.rows import Rows
+
+_FEWEST_ROWS, _FEWEST_TRUSTED_PER_CLASS = 200, 3
+_LOWEST_FLOOR, _HEAVY_NOISE = 0.08, 0.25
+_BY_CHANCE = 1e-3
+_MOST_TRUSTED = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelRepair(Sanitiser):
+    """Drops a row whose label is wrong with a chance over `drop`, and relabels it over `relabel`.
+
+    It also drops impossible rows and those that carry a backdoor's trigger. Without trusted rows,
+    it can see only random flips and triggers.
+    """
+
+    uses_detector = False
+
+    drop: Share = 0.3
+    relabel: Share = 0.8
+
+    @property
+    def title(self) -> str:
+        return "Label repair"
+
+    def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
+        impossible = impossible_rows(rows)
+        stamped = stamped_rows(rows, ~impossible, rng)
+        sound = ~impossible & ~stamped
+        doubt = np.ones(len(rows))
+        doubt[sound] = _chance_of_wrong_label(rows[sound], rng)
+        reasons = {
+            "holds values that no trusted flow could have": impossible,
+            "carries what seems to be a backdoor's trigger": stamped,
+            "its label is probably wrong": doubt > self.drop,
+        }
+        return Verdict.of(doubt, reasons, relabelled=sound & (doubt > self.relabel))
+
+
+def _chance_of_wrong_label(rows: Rows, rng: np.random.Generator) -> Scores:
+    y, trusted = rows.y, rows.trusted
+    if (~trusted).sum() < _FEWEST_ROWS:
+        return np.zeros(len(rows))
+    model = LabelModel(rows.x, rng)
+    given = model.predict(y.astype(float), ~trusted)
+    is_guided = np.bincount(y[trusted], minlength=2).min() >= _FEWEST_TRUSTED_PER_CLASS
+
+    attack = y.astype(float)
+    floors = _floor(given[~trusted], y[~trusted]), _floor(1 - given[~trusted], ~y[~trusted])
+    if 0 < sum(floors) < 1 and (not is_guided or _floors_agree(floors, given[trusted], y[trusted])):
+        attack = _without_random_flips(rows, model, given, floors, is_guided, rng)
+        if min(floors) < _HEAVY_NOISE and is_guided:
+            given = model.predict(attack, ~trusted)
+        else:
+            is_guided = False
+
+    labels = (True, False) if is_guided else ()
+    if suspects := [
+        c for c in labels if _is_contradicted(c, given[trusted], y[trusted], rows.x[trusted])
+    ]:
+        truth = _from_trusted_rows(rows, given, rng)
+        if True in suspects:
+            attack *= np.minimum(truth / np.maximum(given, 0.02), 1)
+        if False in suspects:
+            hidden = 1 - np.minimum((1 - truth) / np.maximum(1 - given, 0.02), 1)
+            attack = np.where(y, attack, np.maximum(attack, hidden))
+    return np.where(trusted, 0, np.abs(attack - y))
+
+
+def _floor(chance: Scores, has_label: Mask) -> float:
+    """The share of a label among the rows least likely to have it, or 0 if that is no sign."""
+    count = min(int(has_label.sum()), int((~has_label).sum())) // 5
+    if count < 50:
+        return 0
+    share = float(has_label[np.argsort(chance, kind="stable")[:count]].mean())
+    return share if share - 2 * np.sqrt(share * (1 - share) / count) > _LOWEST_FLOOR else 0
+
+
+def _floors_agree(floors: tuple[float, float], given: Scores, y: Mask) -> bool:
+    """If labels were flipped at random, even the trusted rows' surest regions show it."""
+    lowest = np.quantile(given[~y], 0.25), np.quantile(1 - given[y], 0.25)
+    return all(found > floor / 2 for found, floor in zip(lowest, floors, strict=True) if floor)
+
+
+def _without_random_flips(
+    rows: Rows,
+    model: LabelModel,
+    given: Scores,
+    floors: tuple[float, float],
+    is_guided: bool,
+    rng: np.random.Generator,
+) -> Scores:
+    """Each row's chance of being an attack, by expectation-maximisation."""
+    y, (raised, hidden) = rows.y, floors
+
+    def posterior(prior: Scores) -> Scores:
+        attack, benign = (
+            prior * np.where(y, 1 - hidden, hidden),
+            (1 - prior) * np.where(y, raised, 1 - raised),
+        )
+        return np.where(rows.trusted, y, attack / (attack + benign))
+
+    everyone = np.ones(len(y), bool)
+    prior = np.clip((given - raised) / (1 - raised - hidden), 0.02, 0.98)
+    if min(floors) >= _HEAVY_NOISE:  # The labels say little, and only large regions can be read.
+        smooth = model.predict(y.astype(float), ~rows.trusted, num_leaves=8, min_data_in_leaf=100)
+        prior = np.clip(((given + smooth) / 2 - raised) / (1 - raised - hidden), 0.02, 0.98)
+        if is_guided:
+            prior = _from_trusted_rows(rows, prior, rng).clip(0.001, 0.999)
+        sure = np.abs(posterior(prior) - 0.5) > 0.35
+        if min(np.bincount(prior[sure] > 0.5, minlength=2)) < _FEWEST_ROWS:
+            return posterior(prior)
+        return posterior((prior + model.predict(posterior(prior).round(), sure)) / 2)
+    return posterior(model.predict(posterior(prior), everyone).clip(0.001, 0.999))
+
+
+def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix) -> bool:
+    """Whether more trusted rows deny a label than the label model's own doubt accounts for.
+
+    A person's slips deny labels too, but lie scattered, whereas poison takes whole regions.
+    """
+    belief, denies = (given if label else 1 - given), y != label
+    for least in (0.3, 0.8):
+        near = belief > least
+        found, expected = int((near & denies).sum()), float((1 - belief[near]).sum())
+        if found and pdtrc(found - 1, expected + 0.3) < _BY_CHANCE:
+            return _lie_together(denies[near], x[near])
+    return False
+
+
+def _lie_together(marked: Mask, x: Matrix) -> bool:
+    if marked.mean() > 0.25:
+        return True
+    points = np.arcsinh(x) / (np.ptp(np.arcsinh(x), axis=0) + 1e-6)
+    squares = np.square(points).sum(axis=1)
+    distances = squares - 2 * points[marked] @ points.T
+    distances[np.arange(marked.sum()), np.flatnonzero(marked)] = np.inf
+    together = int(marked[distances.argmin(axis=1)].sum())
+    return bool(together and pdtrc(together - 1, marked.sum() * marked.mean()) < 10 * _BY_CHANCE)
+
+
+def _from_trusted_rows(rows: Rows, hint: Scores, rng: np.random.Generator) -> Scores:
+    """Extra trees on the trusted rows. With the `hint` as a feature, they learn where it holds."""
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    hints = np.repeat(hint[:, None], rows.x.shape[1] // 8 + 1, axis=1)
+    x = np.hstack([np.arcsinh(rows.x), hints], dtype=np.float32)
+    known = rng.permutation(np.flatnonzero(rows.trusted))[:_MOST_TRUSTED]
+    forest = ExtraTreesClassifier(max_features=0.3, random_state=int(rng.integers(2**31)))
+    trees = forest.fit(x[known], rows.y[known]).estimators_
+    return Ensemble.of(Tree.from_sklearn(t, t.tree_.value[:, 0, 1]) for t in trees).total(x) / len(
+        trees
+    )

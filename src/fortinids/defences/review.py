@@ -1,0 +1,36 @@
+"""Choosing the rows that are most worth a person's checking."""
+
+import numpy as np
+
+from fortinids.arrays import Indices, Scores
+from fortinids.detectors.distances import nearest, nearest_distance, spread_out
+from fortinids.detectors.scaling import Scaler
+from fortinids.rows import Rows
+
+RANDOM_SHARE = 0.7
+_CANDIDATES = 20_000
+
+
+def worth_checking(
+    rows: Rows, doubt: Scores, count: int, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """A random sample, from which rates can be estimated, and then rows picked to fill its gaps.
+
+    Each picked row stands for a cluster of flows that are far from the sample, or in doubt.
+    """
+    order = rng.permutation(np.flatnonzero(~rows.trusted))
+    sample, rest = np.split(order, [round(RANDOM_SHARE * count)])
+    rest, room = rest[:_CANDIDATES], count - len(sample)
+    if len(rest) <= room or not room:
+        return sample, rest[:room]
+    scale = Scaler.fit(rows.x, "log-min-max")
+    points, known = (
+        scale(rows.x[rest]),
+        scale(rows.x[np.union1d(sample, np.flatnonzero(rows.trusted))]),
+    )
+    need = np.square(nearest_distance(points, known)) * (1 + doubt[rest]) + 1e-9
+    centres = spread_out(points, 4 * room, rng, need)
+    gain = np.bincount(nearest(points, points[centres]), np.sqrt(need), len(centres))
+    picked = centres[np.argsort(-gain, kind="stable")[:room]]
+    spare = np.setdiff1d(np.arange(len(rest)), picked)[: room - len(picked)]
+    return sample, rest[np.hstack([picked, spare])]
