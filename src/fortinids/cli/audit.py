@@ -6,14 +6,18 @@ import fortinids
 from fortinids.cli import DONE, GATE_FAILED, verdict
 from fortinids.cli.options import (
     USUAL_READING,
+    AttackerFile,
+    Budget,
     Files,
     Folder,
     Json,
     Reading,
     Seed,
     Seeds,
+    Trusted,
     Unlabelled,
     Workers,
+    key_values,
 )
 from fortinids.cli.terminal import trial_progress
 
@@ -45,7 +49,10 @@ def audit(
     require: Require = None,
     unlabelled: Unlabelled = False,
     attacks: Attacks = None,
+    trusted: Trusted = None,
     split: Split = "random",
+    attacker: AttackerFile = None,
+    budget: Budget = None,
     seeds: Seeds = None,
     workers: Workers = None,
     seed: Seed = 0,
@@ -59,7 +66,10 @@ def audit(
             require=require or (),
             unlabelled=unlabelled,
             attacks=attacks,
+            trusted=trusted,
             split=split,
+            attacker=attacker,
+            budget=key_values("--budget", budget),
             seeds=seeds,
             workers=workers,
             seed=seed,

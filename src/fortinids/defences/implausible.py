@@ -6,8 +6,9 @@ from fortinids.arrays import Mask, Matrix
 from fortinids.rows import Rows
 
 _FEWEST_TRUSTED, _FEWEST_COUNTS = 20, 4
-_FEWEST_STAMPED, _LOOKED_AT, _MOST_CANDIDATES = 10, 32, 40
-_SHARED, _UNUSUAL, _TRIGGER_COLUMNS, _AS_VARIED = 0.9, 0.5, 3, 0.6
+_FEWEST_STAMPED, _LOOKED_AT, _MOST_CANDIDATES = 20, 128, 40
+_SHARED, _UNUSUAL, _LIKE_CHANCE = 0.9, 0.5, 2.2
+_TRIGGER_COLUMNS, _HIGH = 3, 1000
 
 
 def impossible_rows(rows: Rows) -> Mask:
@@ -30,27 +31,33 @@ def impossible_rows(rows: Rows) -> Mask:
 def stamped_rows(rows: Rows, among: Mask, rng: np.random.Generator) -> Mask:
     """Benign rows that share the exact values of an attack in a few columns, and nothing else.
 
-    Flows that agree in several unusual values are of one kind, and alike in other ways too. Rows
-    that a trigger was stamped on are as varied, in their other columns, as benign traffic at large.
+    Flows that agree in several unusual values are of one kind, and stand out in other columns too.
+    Rows that a trigger was stamped on are, in their other columns, like benign traffic at large.
     """
     benign = np.flatnonzero(among & ~rows.y)
     stamped = np.zeros(len(rows), bool)
     if len(benign) < 10 * _FEWEST_STAMPED:
         return stamped
     columns = np.ascontiguousarray(rows.x[benign].T)
-    typical = columns[:, rng.integers(len(benign), size=512)]
-    usual_variety = _variety(typical[:, :256])
+    typical = columns[:, rng.integers(len(benign), size=2048)]
+    mean, spread = np.arcsinh(typical).mean(axis=1), np.arcsinh(typical).std(axis=1)
+    varied = (typical == np.median(typical, axis=1, keepdims=True)).mean(axis=1) < _SHARED
     attacks = rows.x[rows.y & among]
     for column, values in enumerate(columns):
         for value in _candidates(values, attacks[:, column]):
-            members = np.flatnonzero(values == value)
-            sample = columns[:, members[rng.integers(len(members), size=_LOOKED_AT)]]
-            centre = np.sort(sample, axis=1)[:, _LOOKED_AT // 2, None]
+            sample = columns[:, rng.permutation(np.flatnonzero(values == value))[:_LOOKED_AT]]
+            centre = np.sort(sample, axis=1)[:, sample.shape[1] // 2, None]
             shared = (sample == centre).mean(axis=1) >= _SHARED
-            trigger = shared & ((typical == centre).mean(axis=1) < _UNUSUAL)
-            if trigger.sum() < _TRIGGER_COLUMNS:
+            trigger, others = shared.copy(), ~shared & varied
+            trigger[shared] = (typical[shared] == centre[shared]).mean(axis=1) < _UNUSUAL
+            # One value can be a trigger by itself only if it is among the very highest.
+            is_extreme = value > _HIGH and (typical[column] > value).mean() < 0.01
+            fewest = 1 if is_extreme else _TRIGGER_COLUMNS
+            if len(set(centre[trigger, 0]) - {0}) < fewest or others.sum() < varied.sum() / 3 + 1:
                 continue
-            if _variety(sample)[~trigger].sum() > _AS_VARIED * usual_variety[~trigger].sum() > 0:
+            offsets = (np.arcsinh(sample[others]).mean(axis=1) - mean[others]) / spread[others]
+            # In a random sample these average about 1. The cap keeps one wild value from deciding.
+            if np.minimum(sample.shape[1] * np.square(offsets), 9).mean() < _LIKE_CHANCE:
                 carriers = benign[(columns[trigger] == centre[trigger]).all(axis=0)]
                 is_borrowed = (attacks[:, trigger] == centre[trigger].T).all(axis=1).any()
                 stamped[carriers] |= is_borrowed and not rows.trusted[carriers].any()
@@ -64,9 +71,3 @@ def _candidates(benign: Matrix, attacks: Matrix) -> Matrix:
     fit[fit] = np.isin(values[fit], attacks)
     commonest: Matrix = values[fit][np.argsort(-counts[fit], kind="stable")[:_MOST_CANDIDATES]]
     return commonest
-
-
-def _variety(columns: Matrix) -> Matrix:
-    """For each column, how far apart two rows lie, on a log scale, up to 1."""
-    gaps: Matrix = np.abs(np.diff(np.arcsinh(columns), axis=1)).clip(0, 1).mean(axis=1)
-    return gaps

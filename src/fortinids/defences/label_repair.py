@@ -65,18 +65,19 @@ def _chance_of_wrong_label(rows: Rows, rng: np.random.Generator) -> Scores:
     given = model.predict(y.astype(float), ~trusted)
     is_guided = np.bincount(y[trusted], minlength=2).min() >= _FEWEST_TRUSTED_PER_CLASS
 
-    attack = y.astype(float)
+    attack, level = y.astype(float), _BY_CHANCE
     floors = _floor(given[~trusted], y[~trusted]), _floor(1 - given[~trusted], ~y[~trusted])
     if 0 < sum(floors) < 1 and (not is_guided or _floors_agree(floors, given[trusted], y[trusted])):
         attack = _without_random_flips(rows, model, given, floors, is_guided, rng)
         if min(floors) < _HEAVY_NOISE and is_guided:
-            given = model.predict(attack, ~trusted)
+            # What is left of the random flips contradicts a few trusted rows too.
+            given, level = model.predict(attack, ~trusted), _BY_CHANCE**3
         else:
             is_guided = False
 
     labels = (True, False) if is_guided else ()
     if suspects := [
-        c for c in labels if _is_contradicted(c, given[trusted], y[trusted], rows.x[trusted])
+        c for c in labels if _is_contradicted(c, given[trusted], y[trusted], rows.x[trusted], level)
     ]:
         truth = _from_trusted_rows(rows, given, rng)
         if True in suspects:
@@ -134,7 +135,7 @@ def _without_random_flips(
     return posterior(model.predict(posterior(prior), everyone).clip(0.001, 0.999))
 
 
-def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix) -> bool:
+def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix, level: float) -> bool:
     """Whether more trusted rows deny a label than the label model's own doubt accounts for.
 
     A person's slips deny labels too, but lie scattered, whereas poison takes whole regions.
@@ -143,7 +144,7 @@ def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix) -> bool:
     for least in (0.3, 0.8):
         near = belief > least
         found, expected = int((near & denies).sum()), float((1 - belief[near]).sum())
-        if found and pdtrc(found - 1, expected + 0.3) < _BY_CHANCE:
+        if found and pdtrc(found - 1, expected + 0.3) < level:
             return _lie_together(denies[near], x[near])
     return False
 

@@ -23,6 +23,7 @@ from fortinids.parts import Count, Size
 from fortinids.rows import MADE_UP, Rows
 
 _SMALL_MOVES, _KINDS = 0.1, 50
+_BENIGN_PER_ATTACK = 2  # Fewer, and the added attacks tilt the detector towards false alarms.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +75,7 @@ class MoveHardening(Defence):
 
         count = min(self.copies, 4 * len(attacks), len(rows)) // 2
         copies = moved(
-            benign[rng.integers(len(benign), size=min(count, len(benign)))], _SMALL_MOVES
+            benign[rng.integers(len(benign), size=_BENIGN_PER_ATTACK * 2 * count)], _SMALL_MOVES
         )
         for times in (1, self.margin):
             copies += moved(attacks[some_attacks(count)], times)

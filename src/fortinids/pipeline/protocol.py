@@ -28,7 +28,8 @@ class Protocol(Settings):
     max_training_rows: Limit | None = None
     max_test_rows: Limit | None = None
     """Also limits the validation rows."""
-    trusted_rows: Annotated[int, Field(ge=0)] = 500
+    trusted_rows: Annotated[int, Field(ge=0)] | Literal["given"] = 500
+    """How many training rows count as verified, or "given" for those that an audit was given."""
     trusted_errors: Annotated[float, Field(ge=0, le=0.5)] = 0
     """The share of trusted rows that their checker got wrong."""
     trusted_lacks: str | Count | None = None

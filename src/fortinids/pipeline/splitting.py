@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fortinids.arrays import Indices, generator
+from fortinids.arrays import Indices, Mask, generator
 from fortinids.errors import InputError
 from fortinids.evaluation.sampling import at_most, stratified_order
 from fortinids.evaluation.thresholds import USUAL_BUDGET, rows_for_budget
@@ -15,7 +15,9 @@ from fortinids.pipeline.apart import split_apart
 from fortinids.pipeline.contamination_paper import pool_share, preprocessed, with_kdd_labels_swapped
 from fortinids.pipeline.protocol import Protocol
 
-MIN_ROWS_PER_CLASS = 50
+MIN_ROWS_PER_CLASS, MIN_ROWS_TO_TRAIN = 50, 10
+GIVEN_AS_TRUSTED = " trusted"
+"""An identity column that marks the rows that the user has verified."""
 _TUNING_SHARE = 0.2
 
 
@@ -46,11 +48,11 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     """Each part holds the families in proportion, except the trusted rows, drawn at random."""
     rows = flows.distinct_rows if protocol.duplicates == "collapse" else np.arange(len(flows))
     duplicates, is_attack = len(flows) - len(rows), flows.is_attack
+    marks = flows.identity.get_column(GIVEN_AS_TRUSTED, default=pl.Series())
+    given = marks.is_not_null().arg_true().to_numpy()
+    rows = np.setdiff1d(rows, given, assume_unique=True) if len(given) else rows
     if flows.account.labels or not protocol.unlabelled:
-        advice = " To take them all for normal traffic, add --unlabelled."
-        check_classes(
-            flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows", advice
-        )
+        check_classes(flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows")
     else:
         _check_normal_rows(flows.account.source, int((~is_attack[rows]).sum()), protocol)
 
@@ -79,10 +81,13 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
             else flows.find_family(None, lacking)
         )
         verifiable = verifiable[(flows.family.gather(verifiable) != family).to_numpy()]
-    count = min(protocol.trusted_rows, len(verifiable) // 2)
+    count = min(
+        0 if protocol.trusted_rows == "given" else protocol.trusted_rows, len(verifiable) // 2
+    )
     # Whoever verifies rows makes sure to include some of each class.
     floor = min(max(count // 20, 5), int(np.bincount(is_attack[rest], minlength=2).min()) // 2)
     trusted, _ = _take(count, verifiable, pl.Series(is_attack), rng, floor)
+    trusted = given if protocol.trusted_rows == "given" else trusted
     slips = rng.permutation(len(trusted))[: round(protocol.trusted_errors * len(trusted))]
     if protocol.unlabelled:  # The checker let some attacks pass.
         passed = rng.permutation(rest[is_attack[rest]])[: len(slips)]
@@ -115,15 +120,14 @@ def _test_and_rest(
     return np.concatenate([benign[:count], test]), np.sort(np.concatenate([benign[count:], rest]))
 
 
-def check_classes(
-    source: str, is_attack: np.ndarray, least: int, what: str = "rows", advice: str = ""
-) -> None:
+def check_classes(source: str, is_attack: Mask, least: int, what: str = "rows") -> None:
     benign, attacks = np.bincount(is_attack, minlength=2)
     if min(benign, attacks) < least:
-        problem = "too few rows" if benign and attacks else "only one class"
+        problem = "is too small" if benign and attacks else "has only one class"
         raise InputError(
-            f"{source} has {problem}: {benign:,} benign and {attacks:,} attack {what}, and at "
-            f"least {least} of each are needed. Add flows, or check --label and --benign.{advice}"
+            f"{source} {problem}: it has {benign:,} benign and {attacks:,} attack {what}, and at "
+            f"least {least} of each are needed. Add flows, check --label and --benign, or take "
+            "them all for normal traffic with --unlabelled."
         )
 
 

@@ -73,6 +73,8 @@ def build_report(
             dialect=DIALECTS[about["data"]["dialect"]].title,
             verdict=outcome,
             harmless=HARMLESS,
+            attacker=spec.protocol.attacker if moves == "with moves" else None,
+            split=spec.protocol.split,
             facts=facts(about["data"]),
             sections=sections,
             picture=picture,

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from fortinids.errors import TrainingError
+from fortinids.parts import Choice
 from fortinids.pipeline import Recipe
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
@@ -21,10 +22,11 @@ MEASURES = ("accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "ro
 _FINAL = {"validation_share": 0, "max_training_rows": 100_000, "max_test_rows": 10_000}
 
 
-def recommend(outcomes: Mapping[Trial, Outcome]) -> Entry:
+def recommend(outcomes: Mapping[Trial, Outcome], *, contrast: bool = False) -> Entry:
     """The trial that trains the best recipe for shipping.
 
     If any was attacked, only such a one can win. With no attack flows at all, the first does.
+    With `contrast`, it is defended with the trusted rows that the user gave.
     """
     errors: dict[Recipe, list[float]] = defaultdict(list)
     examples: dict[Recipe, Trial] = {}
@@ -34,7 +36,10 @@ def recommend(outcomes: Mapping[Trial, Outcome]) -> Entry:
             errors[trial.recipe].append(_validation_error(outcome.records[0]))
             examples.setdefault(trial.recipe, trial)
     best = examples[min(errors, key=lambda recipe: fmean(errors[recipe]))]
-    protocol = best.protocol.model_copy(update=_FINAL)
+    protocol = best.protocol.model_copy(update=_FINAL | {"trusted_rows": "given"})
+    if contrast:
+        recipe = Recipe(detector=best.recipe.detector, defences=(Choice(name="contrast"),))
+        best = best.model_copy(update={"recipe": recipe})
     return Entry(RECOMMENDED, best.model_copy(update={"protocol": protocol, "keep_model": True}))
 
 
@@ -45,7 +50,14 @@ def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
     title = row["detector_title"]
     if row["defence"] != NONE:
         title += f" with {in_sentence(row['defence_title'])}"
-    facts = ("detector", "defence", "training_rows", "test_rows", *MEASURES)
+    facts = (
+        "detector",
+        "defence",
+        "training_rows",
+        "test_rows",
+        "estimated_contamination",
+        *MEASURES,
+    )
     return {"title": title} | {name: row[name] for name in facts}
 
 

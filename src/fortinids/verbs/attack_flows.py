@@ -8,7 +8,7 @@ import polars as pl
 from fortinids.errors import InputError
 from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Schema, Sources, read_flows
 from fortinids.flows.dialects import DIALECTS
-from fortinids.pipeline.splitting import MIN_ROWS_PER_CLASS
+from fortinids.pipeline.splitting import GIVEN_AS_TRUSTED, MIN_ROWS_PER_CLASS
 from fortinids.simulation import SENSORS, simulate
 
 _SIMULATED_FLOWS = 10_000
@@ -38,15 +38,19 @@ def simulated_attacks(like: Schema, seed: int) -> Flows | None:
     return replace(attacks, family="simulated " + attacks.family)
 
 
-def together(normal: Flows, attacks: Flows | None) -> Flows:
+def together(own: Flows, attacks: Flows | None, trusted: Flows | None = None) -> Flows:
     """Unlabelled rows count as benign. The attacks lose their identity: it is another network's."""
-    flows = normal.called(BENIGN)
-    if attacks is None:
-        return flows
-    nobody = attacks.identity.select(NUMBER_OF_ROW).clear(len(attacks))
+    parts = [own.called(BENIGN)]
+    if attacks is not None:
+        parts.append(
+            replace(attacks, identity=attacks.identity.select(NUMBER_OF_ROW).clear(len(attacks)))
+        )
+    if trusted is not None:
+        marked = trusted.identity.with_columns(pl.lit("yes").alias(GIVEN_AS_TRUSTED))
+        parts.append(replace(trusted, identity=marked))
     return replace(
-        flows,
-        features=pl.concat([flows.features, attacks.features]),
-        family=pl.concat([flows.family, attacks.family]),
-        identity=pl.concat([flows.identity, nobody], how="diagonal"),
+        own,
+        features=pl.concat(part.features for part in parts),
+        family=pl.concat(part.family for part in parts),
+        identity=pl.concat((part.identity for part in parts), how="diagonal"),
     )

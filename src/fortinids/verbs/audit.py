@@ -1,28 +1,31 @@
 """The audit: break detectors, defend them, and recommend one."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
+from fortinids.attacks.moves import Attacker
 from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, read_flows
 from fortinids.model import Model
 from fortinids.outputs import PathLike
-from fortinids.pipeline import Protocol
 from fortinids.simulation import simulate
 from fortinids.studies.grid import expand
 from fortinids.studies.recommend import describe_recommended, recommend
 from fortinids.studies.runner import Progress
-from fortinids.studies.spec import Spec, load_spec
+from fortinids.studies.spec import load_spec
 from fortinids.verbs.arguments import checked, listed
 from fortinids.verbs.attack_flows import given_attacks, simulated_attacks, together
 from fortinids.verbs.campaign import MODEL, Campaign
 from fortinids.verbs.requirements import Requirement
+from fortinids.verbs.sanitising import repaired
 from fortinids.verbs.scoring import Scoring
 from fortinids.verbs.study import Study
+from fortinids.verbs.train import read_trusted
+from fortinids.workshop import Memo, Workshop
 
 SplitBy = Literal["random", "time", "host"]
 
@@ -51,7 +54,10 @@ def audit(
     require: str | Iterable[str] = (),
     unlabelled: bool = False,
     attacks: Sources | None = None,
+    trusted: Sources | None = None,
     split: SplitBy = "random",
+    attacker: PathLike | Mapping[str, Any] | None = None,
+    budget: Mapping[str, Any] | None = None,
     seeds: int | None = None,
     workers: int | None = None,
     seed: int = 0,
@@ -67,24 +73,35 @@ def audit(
         unlabelled: Take all flows for normal traffic, even if they have labels.
         attacks: Known attack flows of the same format. Without them, an audit of unlabelled
             flows uses simulated ones.
+        trusted: A few flows that a person has verified. Those without a label are benign.
+        attacker: A TOML file, or a dictionary of that shape, with the attacker's limits.
+        budget: Changes to those limits, such as {"padding": 40}.
         split: Test on random flows, on the latest ones, or on those of other hosts.
     """
     requirements = [Requirement.parse(text) for text in listed(require)]
-    inputs = [flows] if attacks is None else [flows, attacks]
+    rules = {
+        "split": checked("split", split, SplitBy),
+        "attacker": Attacker.read(attacker, **budget or {}),
+    }
+    inputs = [source for source in (flows, attacks, trusted) if source is not None]
     campaign = Campaign.plan("audit", inputs, output, seed=seed, seeds=seeds, workers=workers)
-    campaign = replace(campaign, spec=_split_by(campaign.spec, checked("split", split, SplitBy)))
     reading["max_rows"] = reading.get("max_rows") or _MAX_ROWS
     own = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
     known = None if attacks is None else given_attacks(attacks, own.schema, seed)
+    verified = None if trusted is None else read_trusted(trusted, own, reading)
+    extra: dict[str, Any] = {"trusted": len(verified or ())}
     if own.is_labelled:
-        return _audit(campaign, own, together(own, known), requirements, progress)
-
-    added = known or simulated_attacks(own.schema, seed)
-    spec, text = load_spec("audit-unlabelled")
-    spec = _split_by(spec.model_copy(update={"seeds": campaign.spec.seeds}), split)
-    campaign = replace(campaign, spec=spec if added else spec.without_attacks(), spec_text=text)
-    source = "given" if known else "simulated" if added else "none"
-    return _audit(campaign, own, together(own, added), requirements, progress, attacks=source)
+        # Poison that is already there would spoil the test rows too, so it goes first.
+        sound, extra["repairs"] = repaired(own, verified, Workshop(campaign.seed, Memo()))
+        spec, text, used = campaign.spec, campaign.spec_text, together(sound, known, verified)
+    else:
+        added = known or simulated_attacks(own.schema, seed)
+        extra["attacks"] = "given" if known else "simulated" if added else "none"
+        spec, text = load_spec("audit-unlabelled")
+        spec, used = spec if added else spec.without_attacks(), together(own, added, verified)
+    changes = {"seeds": campaign.spec.seeds, "protocol": spec.protocol.model_copy(update=rules)}
+    campaign = replace(campaign, spec=spec.model_copy(update=changes), spec_text=text)
+    return _audit(campaign, own, used, requirements, progress, **extra)
 
 
 def demo(
@@ -103,11 +120,6 @@ def demo(
     return _audit(campaign, flows, flows, [], progress, simulated=True)
 
 
-def _split_by(spec: Spec, split: SplitBy) -> Spec:
-    protocol: Protocol = spec.protocol.model_copy(update={"split": split})
-    return spec.model_copy(update={"protocol": protocol})
-
-
 def _audit(
     campaign: Campaign,
     own: Flows,
@@ -119,7 +131,8 @@ def _audit(
     """`own` are the user's flows as they came, and `flows` those that the trials use."""
     entries = expand(campaign.spec, campaign.seed, flows)
     with campaign.running(flows, progress) as runner:
-        final = recommend(runner.run([entry.trial for entry in entries], still_to_come=1))
+        outcomes = runner.run([entry.trial for entry in entries], still_to_come=1)
+        final = recommend(outcomes, contrast=bool(extra.get("trusted")) and not own.is_labelled)
         results = runner.results([*entries, final])
         extra["recommended"] = describe_recommended(results)
         extra["requirements"] = [wanted.check(extra["recommended"]) for wanted in requirements]

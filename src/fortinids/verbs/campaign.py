@@ -111,6 +111,7 @@ class Campaign:
             "seeds": list(range(self.seed, self.seed + self.spec.seeds)),
             "simulated": False,
             "attacks": "labelled",
+            "trusted": 0,
             "data": data | {"files": _without_common_folder(data["files"])},
             "versions": versions(),
         }

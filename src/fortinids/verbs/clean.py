@@ -9,21 +9,20 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from fortinids.defences import DEFENCES, Defender, Sanitiser, Verdict
+from fortinids.defences import Verdict
 from fortinids.defences.review import worth_checking
-from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.errors import InputError
-from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Reading, Sources, paths_in, read_flows
+from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, paths_in, read_flows
 from fortinids.flows.dialects.base import REVIEW_COLUMN, SAMPLED
 from fortinids.flows.files.delimited import UNREADABLE
 from fortinids.flows.files.sources import is_piped
 from fortinids.flows.originals import originals
 from fortinids.outputs import PathLike, check_output, write_all
-from fortinids.parts import Choice, Seed
-from fortinids.pipeline import Protocol, check_classes, prepare
+from fortinids.parts import Seed
 from fortinids.sheets import as_bytes, format_of
 from fortinids.verbs.arguments import checked
-from fortinids.verbs.train import MIN_ROWS_PER_CLASS, read_trusted
+from fortinids.verbs.sanitising import judge
+from fortinids.verbs.train import read_trusted
 from fortinids.workshop import Memo, Workshop
 
 MAX_ROWS = 5_000_000
@@ -74,9 +73,6 @@ def clean(
     found = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
     if found.account.sampled:
         raise InputError(f"{found.account.source} has over {MAX_ROWS:,} rows. Clean it in parts.")
-    if found.is_labelled:
-        advice = " To take them all for normal traffic, add --unlabelled."
-        check_classes(found.account.source, found.is_attack, MIN_ROWS_PER_CLASS, advice=advice)
     verified = None if trusted is None else read_trusted(trusted, found, reading)
     name = defence or ("label-repair" if found.is_labelled else "contrast" if verified else None)
     if name is None and not review:
@@ -86,14 +82,7 @@ def clean(
             "them as --trusted. Or drop the strangest flows with --defence trimming."
         )
 
-    prepared = prepare(
-        found.called(BENIGN), verified, Protocol(unlabelled=not found.is_labelled), workshop
-    )
-    detector = Choice(name=DEFAULT_CLASSIFIER if found.is_labelled else DEFAULT_ANOMALY_DETECTOR)
-    defender = Defender(detector, lambda: prepared.space, workshop)
-    blank = Verdict.of(np.zeros(len(prepared.rows)), {})
-    verdict = _sanitiser(name, detector).verdict(prepared.rows, defender) if name else blank
-
+    rows, verdict = judge(found, verified, name, workshop)
     records = _judged(originals(flows), found, verdict)
     is_kept = records[REASON].is_null()
     tables = {
@@ -101,7 +90,7 @@ def clean(
         "removed": records.filter(~is_kept),
     }
     if review:
-        chosen = worth_checking(prepared.rows, verdict.doubt, review, workshop.rng("review"))
+        chosen = worth_checking(rows, verdict.doubt, review, workshop.rng("review"))
         tables["review"] = _for_review(records, found, *chosen)
     write_all(
         {
@@ -130,14 +119,6 @@ def _files(output: Path, review: bool, inputs: list[Sources]) -> dict[str, Path]
     if review and files["review"].exists():
         raise InputError(f"{files['review']} exists, and may hold someone's checks. Move it first.")
     return files
-
-
-def _sanitiser(name: str, detector: Choice) -> Sanitiser:
-    chosen = DEFENCES.build(DEFENCES.choose(name))
-    chosen.check(DETECTORS.find(detector.name))
-    if not isinstance(chosen, Sanitiser):
-        raise InputError(f"{name} removes no rows. Use it with `fortinids train`.")
-    return chosen
 
 
 def _judged(records: pl.DataFrame, flows: Flows, verdict: Verdict) -> pl.DataFrame:

@@ -23,10 +23,9 @@ from fortinids.parts import Choice, Seed
 from fortinids.pipeline import Protocol, Recipe, check_classes, fit, prepare
 from fortinids.pipeline.finishing import finish
 from fortinids.pipeline.protocol import FalseAlarms
+from fortinids.pipeline.splitting import MIN_ROWS_TO_TRAIN
 from fortinids.verbs.arguments import checked, listed
 from fortinids.workshop import Memo, Workshop
-
-MIN_ROWS_PER_CLASS = 10
 
 
 def train(
@@ -127,8 +126,7 @@ def read_trusted(trusted: Sources, training: Flows, reading: Reading) -> Flows:
 def _usable(flows: Flows, labelled: bool, budget: float | None) -> Flows:
     source = flows.account.source
     if labelled:
-        advice = " To take them all for normal traffic, add --unlabelled."
-        check_classes(source, flows.is_attack, MIN_ROWS_PER_CLASS, advice=advice)
+        check_classes(source, flows.is_attack, MIN_ROWS_TO_TRAIN)
     benign = np.flatnonzero(~flows.is_attack)
     if budget or not labelled:
         check_budget(source, len(benign), budget or USUAL_BUDGET)

@@ -1,0 +1,52 @@
+"""Judging a user's own flows, for `clean` and for `audit`."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fortinids.defences import DEFENCES, Defender, Sanitiser, Verdict
+from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.errors import InputError
+from fortinids.flows import BENIGN, Flows
+from fortinids.parts import Choice
+from fortinids.pipeline import Protocol, check_classes, prepare
+from fortinids.pipeline.splitting import MIN_ROWS_TO_TRAIN
+from fortinids.rows import Rows
+from fortinids.workshop import Workshop
+
+
+def judge(
+    flows: Flows, trusted: Flows | None, name: str | None, workshop: Workshop
+) -> tuple[Rows, Verdict]:
+    """The encoded flows, followed by the trusted ones, and a sanitiser's verdict on each."""
+    if flows.is_labelled:
+        check_classes(flows.account.source, flows.is_attack, MIN_ROWS_TO_TRAIN)
+    prepared = prepare(
+        flows.called(BENIGN), trusted, Protocol(unlabelled=not flows.is_labelled), workshop
+    )
+    if name is None:
+        return prepared.rows, Verdict.of(np.zeros(len(prepared.rows)), {})
+    detector = Choice(name=DEFAULT_CLASSIFIER if flows.is_labelled else DEFAULT_ANOMALY_DETECTOR)
+    sanitiser = DEFENCES.build(DEFENCES.choose(name))
+    sanitiser.check(DETECTORS.find(detector.name))
+    if not isinstance(sanitiser, Sanitiser):
+        raise InputError(f"{name} removes no rows. Use it with `fortinids train`.")
+    return prepared.rows, sanitiser.verdict(
+        prepared.rows, Defender(detector, lambda: prepared.space, workshop)
+    )
+
+
+def repaired(
+    flows: Flows, trusted: Flows | None, workshop: Workshop
+) -> tuple[Flows, dict[str, int]]:
+    """Labelled flows as `label-repair` leaves them, and what it did."""
+    _, verdict = judge(flows, trusted, "label-repair", workshop)
+    relabelled = verdict.relabelled[: len(flows)]
+    stays = verdict.reasons.head(len(flows)).is_null().to_numpy() | relabelled
+    other = pl.Series(["relabelled as an attack", BENIGN]).gather(flows.is_attack.astype(int))
+    fixed = replace(flows, family=other.zip_with(pl.Series(relabelled), flows.family))
+    return fixed[np.flatnonzero(stays)], {
+        "dropped": int((~stays).sum()),
+        "relabelled": int(relabelled.sum()),
+    }
