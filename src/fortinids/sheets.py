@@ -103,15 +103,14 @@ def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     """Keep text, in a cell or a name, from running as a formula or steering a terminal."""
 
     def defused(text: pl.Series) -> pl.Series:
-        if not text.str.contains(f"{_FORMULA}|{_CONTROL}").any():
-            return text
         shown = text.str.replace_all(_CONTROL, "\ufffd")
         runs = shown.str.contains(_FORMULA) & ~shown.str.contains(_NUMBER_OR_DASH)
         return shown.zip_with(~runs.fill_null(False), "'" + shown)
 
-    names = defused(pl.Series(frame.columns))
-    columns = (defused(column) if column.dtype == pl.String else column for column in frame)
-    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+    text = pl.col(pl.String)
+    risks = frame.select(text.str.contains(_FORMULA).any() | text.str.join().str.contains(_CONTROL))
+    columns = (defused(c) if c.name in risks and risks[c.name].any() else c for c in frame)
+    return pl.DataFrame(dict(zip(defused(pl.Series(frame.columns)), columns, strict=True)))
 
 
 def _as_lines(block: pl.DataFrame, written: Format, *, header: bool) -> bytes:

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fortinids.ahead import ahead
 from fortinids.errors import InputError
 from fortinids.flows.cells import as_identity, as_numbers, as_text
 from fortinids.flows.columns import FEATURE_ROLES, Column, Matcher
 from fortinids.flows.dialects import Role
 from fortinids.flows.files import ROW, Sources, Table, tables_in
 from fortinids.flows.files.derived import DerivedTable
+from fortinids.flows.files.live import Following
+from fortinids.flows.files.sources import is_piped
 from fortinids.flows.labels import DETAIL, LABEL, MAX_LABELS, Naming, name_families
 from fortinids.flows.table import NUMBER_OF_ROW, Account, Schema
 
@@ -41,8 +44,8 @@ class Reader:
 
     def blocks(self, sources: Sources) -> Iterator[pl.DataFrame]:
         """Typed features, identity columns and record numbers, which run on from file to file."""
-        for table in tables_in(sources):
-            yield from self._read(table)
+        blocks = (block for table in tables_in(sources) for block in self._read(table))
+        yield from blocks if isinstance(sources, Following) or is_piped(sources) else ahead(blocks)
         self.matcher.check_named_columns(self.account.source)
         self.account.check_any_rows()
 

@@ -74,11 +74,21 @@ class Encoder(Settings):
         return totals
 
     def transform(self, features: pl.DataFrame) -> Matrix:
-        x = np.zeros((features.height, len(self.sources)), np.float32)
-        start = len(self.numbers)
-        if start:
-            filled = [features[name].fill_nan(fill) for name, fill in self.numbers.items()]
-            x[:, :start] = pl.DataFrame(filled).to_numpy(order="c")
+        start, width = len(self.numbers), len(self.sources)
+        columns = pl.DataFrame([features[name] for name in self.numbers])
+        has_gaps = np.isnan(columns.sum().to_numpy()[0]) if start else ()
+        filled = [
+            c.fill_nan(self.numbers[c.name])
+            for c, gaps in zip(columns, has_gaps, strict=True)
+            if gaps
+        ]
+        numbers: Matrix = (columns.with_columns(filled) if filled else columns).to_numpy(
+            order="c", writable=True
+        )
+        if start == width:
+            return numbers
+        x = np.zeros((features.height, width), np.float32)
+        x[:, :start] = numbers if start else 0
         for name, values in self.categories.items():
             listed = features[name].cast(pl.Enum(values), strict=False).to_physical()
             codes = listed.cast(pl.Int32).fill_null(len(values)).to_numpy()

@@ -30,7 +30,7 @@ from fortinids.workshop import Memo, Workshop
 SplitBy = Literal["random", "time", "host"]
 
 _MAX_ROWS = 300_000
-_DEMO_ROWS, _DEMO_SEEDS = 8000, 2
+_DEMO_ROWS, _DEMO_SEEDS = 6000, 2
 _SUSPECTS = 20
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fortinids.arrays import Matrix, Scores
+from fortinids.arrays import Indices, Mask, Matrix, Scores
 from fortinids.attacks.evasion.base import Evasion, Target
 from fortinids.attacks.moves import Moves
 from fortinids.attacks.moves.base import Knobs
 from fortinids.parts import Count, Size
 
 _ROWS_PER_CALL, _MOST_TRIES_PER_CALL = 8192, 64
+_SIMPLE_LEVELS = (0.01, 0.1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +104,7 @@ def _next_moves(
     return np.select([kind < 0.15, kind < 0.15 + progress], [copied, varied], fresh)
 
 
-def cheapened(
-    moves: Moves, knobs: Knobs, evades: Callable[[np.ndarray, Knobs], np.ndarray]
-) -> Knobs:
+def cheapened(moves: Moves, knobs: Knobs, evades: Callable[[Indices, Knobs], Mask]) -> Knobs:
     """Turn down moves that work, for as long as `evades(rows, knobs)` says that they still do."""
     knobs, paid = knobs.copy(), ~moves.is_free
 
@@ -113,6 +112,10 @@ def cheapened(
         rows = np.flatnonzero((knobs * factors != knobs).any(axis=1))
         knobs[rows[evades(rows, knobs[rows] * factors)]] *= factors
 
+    for level in _SIMPLE_LEVELS:
+        for simple in moves.alone(level):
+            rows = np.flatnonzero(moves.cost(knobs) > moves.cost(simple[None]))
+            knobs[rows[evades(rows, np.tile(simple, (len(rows), 1)))]] = simple
     for alone in np.eye(len(paid), dtype=bool):
         attempt(np.where(alone, 0.0, 1))
     for factor in (1 / 16, 1 / 4, 1 / 2, 3 / 4):

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fortinids.arrays import Mask
+from fortinids.arrays import Mask, Scores
 from fortinids.attacks.moves.attacker import MTU
 from fortinids.attacks.moves.base import Knobs, Moves, Values
 from fortinids.attacks.moves.flow import Flow, Spread, per
@@ -139,6 +139,13 @@ class PacketMoves(Moves):
             chosen[:, 1] * whole(64 + 65_471 * knobs[:, WINDOW]),
         )
 
+    def cost(self, knobs: Knobs) -> Scores:
+        spent = knobs.copy()  # Only whole packets are sent.
+        spent[:, PACKETS] = np.floor(spent[:, PACKETS] * self.attacker.packets + 1e-9)
+        spent[:, PACKETS] /= max(self.attacker.packets, 1)
+        spent[:, SIZE] *= spent[:, PACKETS] > 0
+        return super().cost(spent)
+
     def alone(self, level: float) -> list[Knobs]:
         single = level * np.eye(WINDOW + 1)
         return [*single[[PADDING, PACKETS, DELAY, TTL, WINDOW]], single[PACKETS] + single[SIZE]]
@@ -146,11 +153,16 @@ class PacketMoves(Moves):
     def in_words(self, knobs: Knobs) -> str:
         limits = self.attacker
         padding, added = int(knobs[PADDING] * limits.padding), int(knobs[PACKETS] * limits.packets)
-        size = counted(int(knobs[SIZE] * min(limits.packet_size, MTU)), "byte")
+        size = int(knobs[SIZE] * min(limits.packet_size, MTU))
+        packets = (
+            f"{counted(added, 'packet')} of {counted(size, 'byte')}"
+            if size
+            else counted(added, "empty packet")
+        )
         stretch = 1 + knobs[DELAY] * (limits.stretch - 1)
         parts = {
             f"{counted(padding, 'byte')} of padding": padding,
-            f"adding {counted(added, 'packet')} of {size}": added,
+            f"adding {packets}": added,
             f"sending up to {stretch:.3g} times slower": knobs[DELAY],
             f"a TTL of {int(16 + 239 * knobs[TTL])}": knobs[TTL],
             f"a TCP window of {int(64 + 65_471 * knobs[WINDOW]):,}": knobs[WINDOW],

@@ -37,7 +37,7 @@ Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Fo
 Sources = Source | Sequence[Source]
 """Files, folders, globs, or polars or pandas frames: one, or several. "-" is standard input."""
 
-CHUNK_BYTES = 16 * 2**20
+CHUNK_BYTES = 8 * 2**20
 STANDARD_INPUT = "-"
 _TABLE_SUFFIXES = {
     ".csv", ".tsv", ".txt", ".data", ".parquet", ".pq", ".log", ".labeled", ".json", ".jsonl",
