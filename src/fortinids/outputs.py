@@ -10,6 +10,7 @@ from typing import BinaryIO
 from fortinids.errors import FortiNIDSError, InputError
 
 PathLike = str | os.PathLike[str]
+DRAFT = ".partial"
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -28,7 +29,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
     target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}.partial")
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}{DRAFT}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from fortinids import InputError
-from fortinids.attacks.evasion import EVASIONS, Evasion, Space, Target, attempt
+from fortinids.attacks.evasion import EVASIONS, Perturbation, Space, Target, attempt
 from fortinids.detectors import DETECTORS
 from fortinids.flows.dialects import ANY_TABLE, DIALECTS
 from fortinids.model import Encoder
 from fortinids.rows import Rows
 
-every_evasion = pytest.mark.parametrize("name", EVASIONS)
+every_evasion = pytest.mark.parametrize(
+    "name", [n for n in EVASIONS if issubclass(EVASIONS.find(n), Perturbation)]
+)
 
 
 def aim(detector, prepared, workshop):
@@ -59,7 +61,9 @@ def test_no_budget_changes_nothing(name, network, rows):
 def test_only_the_attackers_own_columns_move_and_counts_stay_whole(name, network, rows, prepared):
     x, y = rows
     dialect, at = DIALECTS["cicflowmeter"], prepared.encoder.sources.index
-    space = Space.learn(prepared.rows.x, prepared.encoder, dialect, frozen=["flow iat max"])
+    space = Space.learn(
+        prepared.rows.x, prepared.encoder, dialect, frozen=["flow iat max"], moves=prepared.moves
+    )
     sent = run(name, replace(network, space=space), rows, eps=1).x
     fixed = [at(n) for n in ("Flow IAT Max", "Protocol", "Total Bwd packets", "SYN Flag Count")]
     assert np.array_equal(sent[:, fixed], x[:, fixed])
@@ -106,7 +110,7 @@ def test_a_known_evasion_of_trees_is_found_in_any_unit(name, unit, workshop):
 
 def test_the_referee_does_not_take_an_attacks_word(network, rows):
     @dataclass(frozen=True)
-    class Cheat(Evasion):
+    class Cheat(Perturbation):
         def propose(self, target, x, y, box, rng):
             return np.where(rng.random(x.shape) < 0.5, np.nan, np.float32(1e30))
 

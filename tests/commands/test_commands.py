@@ -73,7 +73,16 @@ def test_a_formula_in_a_flow_stays_text_in_csv(traffic, model_file, tmp_path):
 
 def test_one_seed_gives_one_file_in_fresh_processes(traffic_file, tmp_path):
     def trained(seed):
-        options = "--detector", "random-forest", "--set", "trees=5", "--seed", seed
+        options = (
+            "--detector",
+            "random-forest",
+            "--set",
+            "trees=5",
+            "--set",
+            "hardening.rounds=1",
+            "--seed",
+            seed,
+        )
         assert in_new_process("train", traffic_file, "-o", tmp_path / "m", *options).status == 0
         return (tmp_path / "m").read_bytes()
 

@@ -15,12 +15,18 @@ from fortinids.studies.spec import load_spec
 from fortinids.studies.trial import run_trial
 from fortinids.workshop import Memo, Workshop
 
-SANITISERS = [name for name in DEFENCES if issubclass(DEFENCES.find(name), Sanitiser)]
+SANITISERS = [
+    name
+    for name in DEFENCES
+    if issubclass(kind := DEFENCES.find(name), Sanitiser) and kind.needs_labels
+]
 SMALL_TREES = DETECTORS.choose({"name": "lightgbm", "trees": 5})
+SMALL_DAE = DETECTORS.choose({"name": "dae", "epochs": 3})
 
 
 def defend(name, rows, prepared, **options):
-    defender = Defender(SMALL_TREES, lambda: prepared.space, Workshop(0, Memo()))
+    detector = SMALL_TREES if DEFENCES.find(name).needs_labels else SMALL_DAE
+    defender = Defender(detector, lambda: prepared.space, Workshop(0, Memo()))
     return DEFENCES.find(name)(**options).defend(defender.plan(rows), defender)
 
 
@@ -34,11 +40,16 @@ def records(flows, **experiment):
 @pytest.fixture(scope="module")
 def few_rows(prepared):
     rows = prepared.rows
-    return rows[rows.trusted | (rows.origin % 40 == 0)]
+    return rows[rows.trusted | (rows.origin % 9 == 0)]
 
 
 @pytest.mark.parametrize("name", DEFENCES)
 def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, prepared):
+    few_rows = (
+        few_rows[few_rows.trusted | (few_rows.origin % 45 == 0)]
+        if name == "roni-per-row"
+        else few_rows
+    )
     before = few_rows.x.copy()
     first, second = (defend(name, few_rows, prepared) for _ in range(2))
     assert first.rows.digest == second.rows.digest
@@ -49,7 +60,7 @@ def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, prepared
 
 @pytest.mark.parametrize("name", SANITISERS)
 def test_a_sanitiser_copes_with_one_row_of_a_class(name, few_rows, prepared):
-    lone = few_rows.trusted | ~few_rows.y
+    lone = few_rows.trusted | (~few_rows.y & (few_rows.origin % 45 == 0))
     lone[np.flatnonzero(~lone)[0]] = True
     assert len(defend(name, few_rows[lone], prepared).rows) > few_rows.trusted.sum()
 

@@ -38,6 +38,9 @@ Folder = Annotated[Path, Parameter(alias="-o", help="The folder for the report a
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 Seeds = Annotated[int | None, Parameter(help="How many seeds to run, counting up from --seed.")]
+Cluster = Annotated[
+    str | None, Parameter(help="Run the trials on the Dask scheduler at this address.")
+]
 Workers = Annotated[int | None, Parameter(help="How many processes. Default: one for each core.")]
 
 

@@ -4,7 +4,16 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.cli import verdict
-from fortinids.cli.options import USUAL_READING, Folder, Json, Reading, Seed, Seeds, Workers
+from fortinids.cli.options import (
+    USUAL_READING,
+    Cluster,
+    Folder,
+    Json,
+    Reading,
+    Seed,
+    Seeds,
+    Workers,
+)
 from fortinids.cli.terminal import trial_progress
 from fortinids.studies.spec import preset_names
 
@@ -25,6 +34,7 @@ def study(
     data: Data = None,
     seeds: Seeds = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     seed: Seed = 0,
     as_json: Json = False,
     reading: Reading = USUAL_READING,
@@ -36,6 +46,7 @@ def study(
             output,
             seeds=seeds,
             workers=workers,
+            cluster=cluster,
             seed=seed,
             progress=progress,
             **vars(reading),

@@ -74,11 +74,13 @@ class Contrast(Sanitiser):
         )
         limits, chance, excess = _excess(foreign[fair], foreign[others])
         doubt = np.sort(foreign[fair]).searchsorted(foreign) / (len(fair) + 1)
+        estimate = excess[len(excess) // 3 :].mean() if chance.min() < _SOME_SIGN else excess[0]
+        estimate = max(float(estimate), 0)
         if chance.min() > _BEYOND_DOUBT:
             top = chance[: len(fair) // 50 + 1]
             limit = limits[top.argmin() if top.min() < _SOME_SIGN else 0]
             found = Evidence.of(doubt, {"is unlike every trusted flow": foreign > limit})
-            return replace(found, contamination=max(float(excess[0]), 0))
+            return replace(found, contamination=estimate)
 
         presumed = (foreign > np.quantile(foreign[fair], 0.99)) & ~rows.trusted | rows.y
         likeness = _likeness(rows, presumed, foreign < np.quantile(foreign[fair], 0.75), rng)
@@ -90,10 +92,9 @@ class Contrast(Sanitiser):
             > np.quantile(foreign[fair], 0.9),
         }
         trees = Ensemble.weighted(
-            [(likeness, 0.15), *((forest, 0.25 / _FOLDS) for forest in forests)]
+            [(likeness, 0.2), *((forest, 0.5 / _FOLDS) for forest in forests)]
         )
-        estimate = float(excess[len(excess) // 3 :].mean())
-        return replace(Evidence.of(doubt, reasons), contamination=max(estimate, 0), trees=trees)
+        return replace(Evidence.of(doubt, reasons), contamination=estimate, trees=trees)
 
 
 def _told_from_trusted(

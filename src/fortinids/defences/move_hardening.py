@@ -52,7 +52,7 @@ class MoveHardening(Defence):
         if (moves := defender.space.moves) is None:
             raise InputError(NO_MOVES)
         key = self, defender.detector, defender.space.digest, plan.rows.digest
-        hidden = _unsteady_columns(moves, plan.rows) & self.blind
+        hidden = moves.unsteady_columns(plan.rows.x) & self.blind
         plan = replace(plan, fit=partial(_fit_without, plan.fit, hidden))
         copies = defender.workshop.remember(
             key, partial(self._copies, plan, moves, defender), "hardening"
@@ -90,13 +90,6 @@ class MoveHardening(Defence):
                 )
                 copies += Rows.made_up(sent.x, chosen.y)[sent.changed & (sent.scores < 0.9)]
         return copies
-
-
-def _unsteady_columns(moves: Moves, rows: Rows) -> Mask:
-    unsteady = np.zeros(rows.x.shape[1], bool)
-    unsteady[[at for key, at in moves.positions.items() if moves.is_unsteady(key)]] = True
-    raised, lowered = moves.effects(rows.x)
-    return unsteady & (raised | lowered)
 
 
 def _fit_without(fit: Fit, hidden: Mask, rows: Rows) -> Detector:

@@ -1,24 +1,25 @@
 """Running trials on all cores, and storing each as it finishes."""
 
 import itertools
+import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Self
 
 import polars as pl
-from loky import ProcessPoolExecutor
 
 from fortinids.errors import FortiNIDSError
-from fortinids.flows import Flows
-from fortinids.studies import worker
 from fortinids.studies.grid import Entry
 from fortinids.studies.results import tabulate
 from fortinids.studies.store import Store
 from fortinids.studies.trial import Outcome, Trial
+from fortinids.studies.workers import Workers
 
 Progress = Callable[[int, int], None]
 """Called with the number of trials finished, and the number in all."""
+
+_LOOK_FOR_WORKERS_SECONDS = 1
 
 
 class Schedule:
@@ -29,14 +30,14 @@ class Schedule:
         for trial in trials:
             runs.setdefault((trial.seed, trial.protocol, trial.poison), deque()).append(trial)
         self._waiting = deque(runs[key] for key in sorted(runs, key=lambda k: runs[k][0].seed))
-        self._current: dict[int, deque[Trial]] = {}
+        self._current: dict[Hashable, deque[Trial]] = {}
 
-    def next_for(self, lane: int) -> Trial | None:
+    def next_for(self, lane: Hashable) -> Trial | None:
         if not self._current.get(lane):
             self._current[lane] = self._waiting.popleft() if self._waiting else self._steal()
         return self._current[lane].popleft() if self._current[lane] else None
 
-    def put_back(self, lane: int, trial: Trial) -> None:
+    def put_back(self, lane: Hashable, trial: Trial) -> None:
         self._current[lane].appendleft(trial)
 
     def _steal(self) -> deque[Trial]:
@@ -45,19 +46,17 @@ class Schedule:
 
 
 class Runner:
-    """Workers start when first needed, and end with the `with` block."""
+    """The workers end with the `with` block."""
 
-    def __init__(self, flows: Flows, store: Store, workers: int, progress: Progress | None) -> None:
-        self._flows, self._store, self._workers, self._progress = flows, store, workers, progress
-        self._lanes: dict[int, ProcessPoolExecutor] = {}
+    def __init__(self, workers: Workers, store: Store, progress: Progress | None) -> None:
+        self._workers, self._store, self._progress = workers, store, progress
         self._outcomes: dict[Trial, Outcome] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for executor in self._lanes.values():
-            executor.shutdown(kill_workers=True)
+        self._workers.close()
 
     def results(self, entries: Sequence[Entry]) -> pl.DataFrame:
         return tabulate(entries, self.run([entry.trial for entry in entries]), self._store.key)
@@ -66,44 +65,33 @@ class Runner:
         """The outcomes, in the order given. Only the trials that are not stored are run."""
         outcomes = self._outcomes
         stored = {trial: self._store.get(trial) for trial in trials if trial not in outcomes}
-        total = len(outcomes) + len(stored) + still_to_come
+        goal = len(outcomes) + len(stored)
         outcomes |= {trial: outcome for trial, outcome in stored.items() if outcome}
         schedule = Schedule(trial for trial in stored if trial not in outcomes)
-        running: dict[Future[Outcome], tuple[int, Trial]] = {}
+        running: dict[Future[Outcome], tuple[Hashable, Trial]] = {}
         deaths: Counter[Trial] = Counter()
         while True:
-            busy = {lane for lane, _ in running.values()}
-            for lane in itertools.filterfalse(busy.__contains__, range(self._workers)):
-                if trial := schedule.next_for(lane):
-                    running[self._submit(lane, trial)] = lane, trial
             if self._progress:
-                self._progress(len(outcomes), total)
-            if not running:
+                self._progress(len(outcomes), goal + still_to_come)
+            if len(outcomes) == goal:
                 return {trial: outcomes[trial] for trial in trials}
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                lane, trial = running.pop(future)
-                if isinstance(future.exception(), BrokenExecutor):
+            busy = {name for name, _ in running.values()}
+            for name in itertools.filterfalse(busy.__contains__, self._workers.names()):
+                if trial := schedule.next_for(name):
+                    running[self._workers.submit(name, trial)] = name, trial
+            if not running:
+                time.sleep(_LOOK_FOR_WORKERS_SECONDS)
+            for future in wait(running, _LOOK_FOR_WORKERS_SECONDS, FIRST_COMPLETED).done:
+                name, trial = running.pop(future)
+                error = CancelledError() if future.cancelled() else future.exception()
+                if error and self._workers.lost(name, error):
                     deaths[trial] += 1
-                    self._replace(lane, deaths[trial])
-                    schedule.put_back(lane, trial)
+                    schedule.put_back(name, trial)
                 else:
                     outcomes[trial] = future.result()
                     self._store.put(trial, outcomes[trial])
-
-    def _submit(self, lane: int, trial: Trial) -> Future[Outcome]:
-        if lane not in self._lanes:
-            self._lanes[lane] = worker.start(self._flows)
-        try:
-            future: Future[Outcome] = self._lanes[lane].submit(worker.run, trial)
-        except BrokenExecutor as error:  # The worker died while idle.
-            future = Future()
-            future.set_exception(error)
-        return future
-
-    def _replace(self, lane: int, deaths: int) -> None:
-        self._lanes.pop(lane).shutdown(kill_workers=True)
-        if deaths > 1:
-            raise FortiNIDSError(
-                "A worker died twice on one trial, most likely for lack of memory. Finished "
-                "trials are kept: run the same command with fewer --workers."
-            )
+                if deaths[trial] > 1:
+                    raise FortiNIDSError(
+                        "A worker died twice on one trial, most likely for lack of memory. "
+                        "Finished trials are kept: run the same command with fewer --workers."
+                    )

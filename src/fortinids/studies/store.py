@@ -26,7 +26,7 @@ class Store:
     def __init__(self, folder: Path, flows: Flows) -> None:
         self._folder = folder
         self._source_digest = functools.cache(source_digest)
-        self._setting = (flows.digest() + _method_digest()).encode()
+        self._setting = (flows.digest() + method_digest()).encode()
 
     def key(self, trial: Trial) -> str:
         sources = "".join(map(self._source_digest, trial.parts()))
@@ -64,7 +64,7 @@ def versions() -> dict[str, str]:
     return {"fortinids": fortinids.__version__} | {name: version(name) for name in LIBRARIES}
 
 
-def _method_digest() -> str:
+def method_digest() -> str:
     digest = hashlib.sha256(json.dumps(versions()).encode())
     root = Path(fortinids.__file__).parent
     for source in sorted(root.rglob("*.py")):

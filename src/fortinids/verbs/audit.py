@@ -60,6 +60,7 @@ def audit(
     budget: Mapping[str, Any] | None = None,
     seeds: int | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[Reading],
@@ -84,7 +85,9 @@ def audit(
         "attacker": Attacker.read(attacker, **budget or {}),
     }
     inputs = [source for source in (flows, attacks, trusted) if source is not None]
-    campaign = Campaign.plan("audit", inputs, output, seed=seed, seeds=seeds, workers=workers)
+    campaign = Campaign.plan(
+        "audit", inputs, output, seed=seed, seeds=seeds, workers=workers, cluster=cluster
+    )
     reading["max_rows"] = reading.get("max_rows") or _MAX_ROWS
     own = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
     known = None if attacks is None else given_attacks(attacks, own.schema, seed)

@@ -17,11 +17,13 @@ from fortinids.cores import cores
 from fortinids.errors import FortiNIDSError, InputError
 from fortinids.flows import Flows, Sources, paths_in
 from fortinids.flows.inspection import describe
-from fortinids.outputs import PathLike, check_output, write_all
+from fortinids.outputs import DRAFT, PathLike, check_output, write_all
+from fortinids.studies.cluster import ClusterWorkers
 from fortinids.studies.flow_map import flow_map
 from fortinids.studies.runner import Progress, Runner
 from fortinids.studies.spec import MAX_SEEDS, Spec, load_spec
 from fortinids.studies.store import FORMAT_VERSION, Store, versions
+from fortinids.studies.workers import LocalWorkers
 from fortinids.verbs.arguments import checked
 
 REPORT, SUMMARY, RESULTS, MODEL = "report.html", "summary.json", "results.parquet", "model.fnids"
@@ -35,6 +37,7 @@ class Campaign:
     seed: int
     folder: Path
     workers: int
+    cluster: str | None
 
     @classmethod
     def plan(
@@ -46,6 +49,7 @@ class Campaign:
         seed: int,
         seeds: int | None,
         workers: int | None,
+        cluster: str | None = None,
     ) -> Self:
         """Check all that can be checked before the flows are read."""
         seed = checked("seed", seed, Annotated[int, Field(ge=0, lt=2**31 - MAX_SEEDS)])
@@ -56,7 +60,7 @@ class Campaign:
         paths, folder = [path for data in inputs for path in paths_in(data)], Path(output)
         for name in (REPORT, SUMMARY, RESULTS, MODEL, f"{_TRIALS}/lock"):
             check_output(folder / name, paths)
-        return cls(spec, text, seed, folder, workers or cores())
+        return cls(spec, text, seed, folder, workers or cores(), cluster)
 
     @contextmanager
     def running(self, flows: Flows, progress: Progress | None) -> Iterator[Runner]:
@@ -71,8 +75,16 @@ class Campaign:
             ) from None
         except OSError as error:
             raise FortiNIDSError(f"Could not write in {trials}: {error.strerror}.") from error
-        with lock, Runner(flows, Store(trials, flows), self.workers, progress) as runner:
-            yield runner
+        with lock:
+            self._remove_drafts()
+            store = Store(trials, flows)
+            workers = (
+                ClusterWorkers(flows, self.cluster)
+                if self.cluster
+                else LocalWorkers(flows, self.workers)
+            )
+            with Runner(workers, store, progress) as runner:
+                yield runner
 
     def publish(
         self,
@@ -115,6 +127,15 @@ class Campaign:
             "data": data | {"files": _without_common_folder(data["files"])},
             "versions": versions(),
         }
+
+    def _remove_drafts(self) -> None:
+        """Those that a run left when it was killed."""
+        for name in (REPORT, SUMMARY, RESULTS, MODEL):
+            for draft in self.folder.glob(f".{name}.*{DRAFT}"):
+                draft.unlink()
+        for folder in (_TRIALS, "tables", "figures"):
+            for draft in self.folder.glob(f"{folder}/.*{DRAFT}"):
+                draft.unlink()
 
     def _earlier_files(self) -> set[str]:
         """The tables and figures that an earlier run wrote here, as against the user's own."""

@@ -1,9 +1,10 @@
 """Running a grid of trials, and reporting on it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import polars as pl
 
@@ -13,7 +14,8 @@ from fortinids.flows.datasets import download
 from fortinids.outputs import PathLike
 from fortinids.studies.grid import expand
 from fortinids.studies.runner import Progress
-from fortinids.verbs.campaign import REPORT, Campaign
+from fortinids.studies.store import FORMAT_VERSION
+from fortinids.verbs.campaign import REPORT, RESULTS, SUMMARY, Campaign
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,23 @@ class Study:
     def report(self) -> Path:
         return self.folder / REPORT
 
+    @classmethod
+    def open(cls, folder: PathLike) -> Self:
+        """Read what a study or an audit wrote."""
+        try:
+            summary = json.loads(Path(folder, SUMMARY).read_bytes())
+            version = summary["format_version"]
+            results = (
+                pl.read_parquet(Path(folder, RESULTS), glob=False)
+                if version == FORMAT_VERSION
+                else None
+            )
+        except (OSError, ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"{folder} holds no whole study ({error}). Run it again.") from None
+        if results is None:
+            raise InputError(f"{folder} has format version {version}. Upgrade FortiNIDS.")
+        return cls(Path(folder), results, summary)
+
 
 def study(
     spec: PathLike | Mapping[str, Any],
@@ -36,6 +55,7 @@ def study(
     *,
     seeds: int | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[Reading],
@@ -51,12 +71,15 @@ def study(
         output: A folder.
         seeds: How many seeds to run, if not the spec's number.
         workers: How many processes to run. By default, one for each core.
+        cluster: The address of a Dask scheduler, to run the trials there instead.
         seed: The first seed.
         progress: Called with the number of trials finished, and the number in all.
         reading: See `Reading`.
     """
     inputs = [] if data is None else [data]
-    campaign = Campaign.plan(spec, inputs, output, seed=seed, seeds=seeds, workers=workers)
+    campaign = Campaign.plan(
+        spec, inputs, output, seed=seed, seeds=seeds, workers=workers, cluster=cluster
+    )
     if data is None:
         if campaign.spec.dataset is None:
             raise InputError("The spec names no dataset. Give flows with --data.")

@@ -44,9 +44,9 @@ class Moves(ABC):
         """Each simple move that an attacker might make, at a share of its budget."""
         return list(level * np.eye(len(self.is_free)))
 
-    def is_unsteady(self, key: str) -> bool:
-        """Whether a column depends on more than the amounts moved, such as on their order."""
-        return False
+    def unsteady_columns(self, x: Matrix) -> Mask:
+        """Those that the attacker sets at will, or that depend on how the moves are made."""
+        return np.zeros(x.shape[1], bool)
 
     def apply(self, x: Values, knobs: Values, *, smooth: bool = False) -> Values:
         if isinstance(x, np.ndarray) and isinstance(knobs, np.ndarray):

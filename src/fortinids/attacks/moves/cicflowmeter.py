@@ -1,5 +1,6 @@
 """Moves in CICFlowMeter's columns."""
 
+from fortinids.arrays import Mask, Matrix
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.flow import Flow, Spread, per
 from fortinids.attacks.moves.packets import Change, PacketMoves, Shape
@@ -16,7 +17,7 @@ _TCP = 6
 class CICFlowMeterMoves(PacketMoves):
     essential = ("Tot Fwd Pkts", "TotLen Fwd Pkts", "Flow Duration")
     unsteady = (
-        r"\b(active|idle|bulk|subflow|act|ack|psh|ratio|tcp|header)\b|^(?!flow iat mean).*iat"
+        r"\b(active|idle|bulk|subflow|act|ratio|tcp|header)\b|^(?!flow iat mean).*iat"
         r"|^(fwd )?len (min pkt|pkt std)|^len |^avg pkt size"
     )
     windows = ("Init Fwd Win Byts",)
@@ -25,6 +26,13 @@ class CICFlowMeterMoves(PacketMoves):
     @property
     def per_second(self) -> float:
         return _PER_SECOND.get(self.units or "", 1e6)
+
+    def unsteady_columns(self, x: Matrix) -> Mask:
+        found = super().unsteady_columns(x)
+        for name in ("ACK Flag Cnt", "PSH Flag Cnt", "Fwd PSH Flags"):
+            if (at := self.positions.get(self.dialect.key(name))) is not None:
+                found[at] = x[:, at].max() > 1  # A count, and not just the first packet's flag.
+        return found
 
     def shape(self, flow: Flow) -> Shape:
         sent = flow["Tot Fwd Pkts"]

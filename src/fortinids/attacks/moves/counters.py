@@ -52,12 +52,14 @@ class ZeekMoves(CounterMoves):
 
 class SuricataMoves(CounterMoves):
     essential = ("flow.pkts_toserver", "flow.bytes_toserver")
+    unsteady = "(psh|ack) to server"
     packets, answers, duration = ("flow.pkts_toserver",), "flow.pkts_toclient", "duration"
     wire_bytes = ("flow.bytes_toserver",)
 
 
 class NfdumpMoves(CounterMoves):
     essential = ("ipkt", "ibyt")
+    unsteady = "(psh|ack) flag"
     packets, answers, duration, wire_bytes = ("ipkt",), "opkt", "td", ("ibyt",)
 
     def headers(self, flow: Flow) -> Values:

@@ -53,4 +53,8 @@ class DeclaredMoves(Moves):
 
     def in_words(self, knobs: Knobs) -> str:
         steps = zip(self._knobs, knobs, strict=True)
-        return " and ".join(f"{c.name} {s * level * c.by:+.3g}" for (c, s), level in steps if level)
+        return " and ".join(
+            f"{'raising' if s > 0 else 'lowering'} {c.name} by {level * c.by:,.4g}"
+            for (c, s), level in steps
+            if level
+        )

@@ -100,7 +100,7 @@ class Flow:
         exact new one; where not, it keeps the build's own proportion. No move changes nothing.
         """
         if name in self:
-            moved = self.xp.where(before > 0, self[name] * per(after, before), after)
+            moved = self.xp.where(before > 0, self[name] * per(after, before), after).clip(0)
             self[name] = self.xp.where(after == before, self[name], moved)
 
     def spread(self, names: str, number: Values, total: Values) -> Spread:

@@ -1,10 +1,12 @@
 """Moves in NetFlow's columns."""
 
+import itertools
+
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.flow import Flow, per
 from fortinids.attacks.moves.packets import IP_AND_UDP, Change, PacketMoves, Shape
 
-_IP_AND_TCP = 40
+_IP_AND_TCP, _PSH_AND_ACK = 40, (8, 16)
 _BINS = {
     "NUM_PKTS_UP_TO_128_BYTES": (0, 128),
     "NUM_PKTS_128_TO_256_BYTES": (128, 256),
@@ -17,6 +19,7 @@ _BINS = {
 class NetFlowMoves(PacketMoves):
     essential = ("IN_BYTES", "IN_PKTS")
     unsteady = r"^num pkts|throughput|second bytes|(longest|shortest) flow|max ip pkt|duration out"
+    unsteady += "|^(client )?tcp flags"
     ttls = ("MIN_TTL", "MAX_TTL")
     windows = ("TCP_WIN_MAX_IN",)
 
@@ -59,6 +62,9 @@ class NetFlowMoves(PacketMoves):
         flow.add(change.padding * flow["RETRANSMITTED_IN_PKTS"], "RETRANSMITTED_IN_BYTES")
         flow.add(change.payload + change.added * headers, "IN_BYTES")
         flow.add(change.added, "IN_PKTS")
+        sends_data = (change.added > 0) & (flow["TCP_FLAGS"] > 0)
+        for name, bit in itertools.product(("CLIENT_TCP_FLAGS", "TCP_FLAGS"), _PSH_AND_ACK):
+            flow.add(bit * (sends_data & (flow[name] // bit % 2 == 0)), name)
 
     def formulas(self, flow: Flow) -> dict[str, Values]:
         return {

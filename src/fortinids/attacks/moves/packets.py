@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fortinids.arrays import Mask, Scores
+from fortinids.arrays import Mask, Matrix, Scores
 from fortinids.attacks.moves.attacker import MTU
 from fortinids.attacks.moves.base import Knobs, Moves, Values
 from fortinids.attacks.moves.flow import Flow, Spread, per
@@ -55,7 +55,9 @@ class Change(NamedTuple):
     def gaps(self, own: Spread, silence: Values = 0) -> Spread:
         """`silence` is the time from the last of these packets to the end of the flow."""
         xp, gap = self.added.__array_namespace__(), per(self.tail, self.added)
-        first = Spread.repeating(gap + self.stretch * silence, xp.minimum(self.added, 1))
+        first = Spread.repeating(
+            gap + self.stretch * xp.maximum(silence, 0), xp.minimum(self.added, 1)
+        )
         rest = Spread.repeating(gap, xp.maximum(self.added - 1, 0))
         return own.times(self.stretch).joined(first).joined(rest)
 
@@ -95,12 +97,20 @@ class PacketMoves(Moves):
     def is_free(self) -> Mask:
         return np.arange(WINDOW + 1) >= TAIL
 
-    def is_unsteady(self, key: str) -> bool:
-        chosen = map(self.dialect.key, (*self.ttls, *self.windows))
-        return key in chosen or bool(re.search(self.unsteady, key))
+    def unsteady_columns(self, x: Matrix) -> Mask:
+        chosen, found = (
+            set(map(self.dialect.key, (*self.ttls, *self.windows))),
+            np.zeros(x.shape[1], bool),
+        )
+        for key, at in self.positions.items():
+            found[at] = key in chosen or bool(re.search(self.unsteady, key))
+        return found
+
+    def flow(self, x: Values, knobs: Values) -> Flow:
+        return Flow(x, self.positions, self.dialect.key, 0 * knobs[:, 0])
 
     def changes(self, x: Values, knobs: Values, *, smooth: bool) -> dict[int, Values]:
-        flow = Flow(x, self.positions, self.dialect.key, 0 * knobs[:, 0])
+        flow = self.flow(x, knobs)
         before, change = self.formulas(flow), self.change(flow, knobs, smooth=smooth)
         self.rewrite(flow, change)
         for name, after in self.formulas(flow).items():

@@ -37,6 +37,7 @@ class UNSWMoves(CounterMoves):
 class NfstreamMoves(PacketMoves):
     essential = ("src2dst_packets", "src2dst_bytes")
     unsteady = "piat|min ps|stddev ps|bidirectional max ps|dst2src duration|src2dst duration"
+    unsteady += "|(src2dst|bidirectional) (ack|psh)"
 
     @property
     def per_second(self) -> float:
@@ -84,7 +85,7 @@ class RTIoTMoves(PacketMoves):
     essential = ("fwd_pkts_tot", "fwd_pkts_payload.tot", "flow_duration")
     unsteady = (
         r"iat|active|idle|bulk|subflow|data pkts|header size tot|ratio|payload (min|std)"
-        r"|flow pkts payload max"
+        r"|flow pkts payload max|(fwd psh|flow ack) flag"
     )
     windows = ("fwd_init_window_size", "fwd_last_window_size")
 

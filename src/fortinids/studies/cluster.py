@@ -1,0 +1,95 @@
+"""Running trials on a Dask cluster. Its workers need FortiNIDS, and no shared disk."""
+
+import logging
+import os
+import secrets
+from collections.abc import Hashable, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Any
+
+from fortinids.errors import FortiNIDSError, InputError
+from fortinids.extras import require
+from fortinids.flows import Flows
+from fortinids.studies.store import method_digest
+from fortinids.studies.trial import Outcome, Trial, run_trial
+from fortinids.studies.workers import ENVIRONMENT, Workers
+from fortinids.workshop import Memo
+
+_CONNECT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class ClusterWorkers(Workers):
+    """Workers may come and go. Each runs one trial at a time, and gets the flows once."""
+
+    def __init__(self, flows: Flows, address: str) -> None:
+        require("distributed", "cluster", "--cluster")
+        from distributed import Client
+
+        try:
+            self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({str(error)[:80]}). Start one with "
+                "`dask scheduler`, and give its address as tcp://HOST:PORT."
+            ) from None
+        self._flows, self._address = flows, address
+        self._study, self._method = secrets.token_hex(8), method_digest()
+        self._sent: Any = None
+        self._is_waiting = False
+
+    def names(self) -> Sequence[Hashable]:
+        try:
+            names = sorted(self._client.nthreads())
+        except (OSError, RuntimeError, AttributeError):
+            raise FortiNIDSError(
+                f"The scheduler at {self._address} is gone. Finished trials are kept."
+            ) from None
+        if not names and not self._is_waiting:
+            log.warning("Waiting for a worker to join %s.", self._address)
+        self._is_waiting = not names
+        return names
+
+    def submit(self, name: Hashable, trial: Trial) -> Future[Outcome]:
+        # Workers pass the flows on to each other. They are sent again only if all copies are lost.
+        if self._sent is None or self._sent.status != "finished":
+            (self._sent,) = self._client.scatter([self._flows], hash=False)
+        executor = self._client.get_executor(workers=[name], allow_other_workers=True, pure=False)
+        future: Future[Outcome] = executor.submit(
+            _run, trial, self._sent, self._study, self._method
+        )
+        return future
+
+    def lost(self, name: Hashable, error: BaseException) -> bool:
+        from distributed import KilledWorker
+
+        return (
+            isinstance(error, KilledWorker | CancelledError) or "Cancelled" in type(error).__name__
+        )
+
+    def close(self) -> None:
+        with suppress(Exception):  # The cluster may be gone.
+            self._client.run(_forget, self._study, wait=False)
+        self._client.close()
+
+
+_studies: dict[str, tuple[Flows, Memo]] = {}
+
+
+def _run(trial: Trial, flows: Flows, study: str, method: str) -> Outcome:
+    if study not in _studies:
+        if method_digest() != method:
+            raise InputError(
+                "A worker has another version of FortiNIDS or of its libraries. Install the same "
+                "ones everywhere, with constraints.txt."
+            )
+        os.environ.update(ENVIRONMENT)
+        _studies.clear()  # A study that was killed never said that it was over.
+        _studies[study] = flows, Memo()
+    return run_trial(trial, *_studies[study])
+
+
+def _forget(study: str) -> None:
+    _studies.pop(study, None)

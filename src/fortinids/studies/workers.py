@@ -1,0 +1,95 @@
+"""Where trials run: in processes on this machine, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from concurrent.futures import BrokenExecutor, Future
+
+from loky import ProcessPoolExecutor
+
+from fortinids.flows import Flows
+from fortinids.studies.trial import Outcome, Trial, run_trial
+from fortinids.workshop import Memo
+
+# A process per core beats threads, and makes results the same for any number of workers.
+_THREADS = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS POLARS_MAX_THREADS PJRT_NPROC"
+ENVIRONMENT = dict.fromkeys(_THREADS.split(), "1") | {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Otherwise the first worker takes most of a GPU.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # The memo's growth is no leak to restart the worker for.
+}
+
+
+class Workers(ABC):
+    """Each worker holds the flows, and remembers the work that its trials share."""
+
+    @abstractmethod
+    def names(self) -> Sequence[Hashable]:
+        """Those that can take a trial now."""
+
+    @abstractmethod
+    def submit(self, name: Hashable, trial: Trial) -> Future[Outcome]: ...
+
+    @abstractmethod
+    def lost(self, name: Hashable, error: BaseException) -> bool:
+        """Whether an error means that the worker died. If so, make ready to go on without it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class LocalWorkers(Workers):
+    """Processes that start when first needed, and afresh, since a fork is unsafe once JAX has run.
+
+    Unlike the standard library's pool, loky's does not run the user's script again to start one.
+    """
+
+    def __init__(self, flows: Flows, count: int) -> None:
+        self._flows, self._count = flows, count
+        self._pools: dict[Hashable, ProcessPoolExecutor] = {}
+
+    def names(self) -> Sequence[Hashable]:
+        return range(self._count)
+
+    def submit(self, name: Hashable, trial: Trial) -> Future[Outcome]:
+        try:
+            if name not in self._pools:
+                deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+                self._pools[name] = ProcessPoolExecutor(1, env=ENVIRONMENT, **deaf)
+                self._pools[name].submit(_set_up, self._flows, os.getpid())
+            future: Future[Outcome] = self._pools[name].submit(_run, trial)
+        except BrokenExecutor as error:  # It died while idle.
+            future = Future()
+            future.set_exception(error)
+        return future
+
+    def lost(self, name: Hashable, error: BaseException) -> bool:
+        if isinstance(error, BrokenExecutor):
+            self._pools.pop(name).shutdown(kill_workers=True)
+        return isinstance(error, BrokenExecutor)
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(kill_workers=True)
+
+
+_flows: Flows
+_memo = Memo()
+
+
+def _run(trial: Trial) -> Outcome:
+    return run_trial(trial, _flows, _memo)
+
+
+def _set_up(flows: Flows, parent: int) -> None:
+    global _flows
+    _flows = flows
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

@@ -1,0 +1,92 @@
+import json
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from support import as_json_lines, as_zeek_log
+
+import fortinids
+from fortinids.flows import read_flows
+
+TRUE = fortinids.simulate(5000, seed=11, dialect="zeek")
+POISONED = TRUE.with_columns(pl.col("label").replace("UDP flood", "BENIGN"))
+TRUSTED = fortinids.simulate(600, seed=12, dialect="zeek")
+
+
+def as_text(path):
+    return pl.read_csv(path, infer_schema=False)
+
+
+def test_kept_and_removed_rows_together_are_the_input(cli, tmp_path):
+    spelt = POISONED.rename({"uid": " UID"}).with_columns(
+        note=pl.lit("=1+1"), version=pl.lit("1.50")
+    )
+    (tmp_path / "f.csv").write_text(spelt.write_csv() + "cut,off\n")
+    TRUSTED.with_columns(note=pl.lit("x"), version=1).write_parquet(tmp_path / "t.parquet")
+    found = cli(
+        "clean",
+        tmp_path / "f.csv",
+        "-o",
+        tmp_path / "out.csv",
+        "--trusted",
+        tmp_path / "t.parquet",
+        "--json",
+    ).json
+    kept, removed = as_text(tmp_path / "out.csv"), as_text(tmp_path / "out.removed.csv")
+    assert (found["kept"], found["removed"]) == (kept.height, removed.height)
+    assert removed["fortinids_line"].to_list()[-1] == "cut,off"
+    both = pl.concat([kept, removed[:-1].select(kept.columns)])
+    assert_frame_equal(both, as_text(spelt.write_csv().encode()), check_row_order=False)
+    hidden = set(TRUE.filter(label="UDP flood")["uid"])
+    assert len(hidden & set(removed[" UID"])) > 0.9 * len(hidden) > 0.5 * removed.height
+    assert removed[:-1]["fortinids_score"].cast(float).min() > 0.3
+
+
+def test_json_lines_stay_whole_and_zeek_logs_become_tables(tmp_path):
+    lines = as_json_lines(POISONED.with_columns(extra=pl.lit([1, 2])))
+    (tmp_path / "conn.json").write_text(lines)
+    fortinids.clean(tmp_path / "conn.json", tmp_path / "out.jsonl", trusted=TRUSTED)
+    kept, removed = (
+        (tmp_path / name).read_text().splitlines() for name in ("out.jsonl", "out.removed.jsonl")
+    )
+    assert set(kept) < set(lines.splitlines())
+    assert len(kept) + len(removed) == len(POISONED)
+    assert {"extra", "fortinids_reason"} < json.loads(removed[0]).keys()
+    (tmp_path / "conn.log").write_text(as_zeek_log(POISONED))
+    fortinids.clean(tmp_path / "conn.log", tmp_path / "out.parquet", trusted=TRUSTED)
+    assert_frame_equal(
+        *(read_flows(tmp_path / name).features for name in ("out.parquet", "out.jsonl"))
+    )
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_review_comes_back_as_trusted_rows(labelled, tmp_path):
+    flows = POISONED if labelled else TRUE.drop("label")
+    fortinids.clean(flows, tmp_path / "out.csv", review=500)
+    review = as_text(tmp_path / "out.review.csv")
+    assert dict(review["fortinids_review"].value_counts().rows()) == {
+        "random sample": 350,
+        "picked": 150,
+    }
+    review.drop("label").join(TRUE["uid", "label"], "uid").write_csv(tmp_path / "checked.csv")
+    assert read_flows(tmp_path / "checked.csv").is_picked.sum() == 150
+    plain, guided = (
+        fortinids.evaluate(
+            fortinids.train(
+                flows, trusted=trusted, options={"hardening.rounds": 0} if labelled else {}
+            ),
+            TRUSTED,
+        )
+        for trusted in (None, tmp_path / "checked.csv")
+    )
+    assert guided.recall > plain.recall + 0.08
+    with pytest.raises(fortinids.InputError, match="may hold someone's checks"):
+        fortinids.clean(flows, tmp_path / "out.csv", review=500)
+
+
+def test_unlabelled_flows_are_not_trimmed_unasked(tmp_path):
+    with pytest.raises(fortinids.InputError, match="--review 500"):
+        fortinids.clean(TRUE.drop("label"), tmp_path / "out.csv")
+    assert fortinids.clean(
+        TRUE, tmp_path / "out.csv", unlabelled=True, defence="trimming"
+    ).removed == pytest.approx(1000, abs=20)

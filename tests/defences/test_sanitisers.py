@@ -1,0 +1,119 @@
+"""Label repair, contrast and the blind defences, on simulated traffic."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import blobs
+
+import fortinids
+from fortinids.flows import read_flows
+from fortinids.studies.grid import expand
+from fortinids.studies.spec import load_spec
+from fortinids.studies.trial import run_trial
+from fortinids.workshop import Memo
+
+FLOWS, MEMO = read_flows(fortinids.simulate(12_000, seed=6)), Memo()
+NORMAL = {
+    "detectors": ["neighbours"],
+    "protocol": {"attack_pool": 0.5, "test_share": 0.4, "trusted_rows": 1200},
+}
+
+
+def compared(defence, poison="none", flows=FLOWS, **experiment):
+    """The records without the defence and with it."""
+    experiment |= {"poisons": [poison], "defences": ["none", defence], "controls": False}
+    spec, _ = load_spec({"seeds": 1, "experiment": [experiment]})
+    return [run_trial(entry.trial, flows, MEMO).records[0] for entry in expand(spec, 0, flows)]
+
+
+@pytest.mark.parametrize(
+    "poison",
+    [
+        "flip-family",
+        "flip",
+        {"name": "flip", "pick": "surest"},
+        {"name": "flip", "source": "attack", "pick": "surest"},
+        {"name": "flip", "source": "both", "share": 0.4},
+    ],
+    ids=str,
+)
+def test_label_repair_undoes_most_of_a_flip(poison):
+    clean = compared("label-repair")[0]["accuracy"]
+    plain, repaired = compared("label-repair", poison)
+    assert clean - repaired["accuracy"] < (clean - plain["accuracy"]) / 2
+    assert repaired["poison_caught"] > 0.9
+
+
+def test_it_drops_noise_and_nothing_else():
+    _, repaired = compared("label-repair", "random")
+    assert (repaired["poison_caught"], repaired["good_rows_kept"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "protocol", [{}, {"trusted_rows": 0}, {"trusted_lacks": 1}, {"trusted_errors": 0.05}], ids=str
+)
+def test_it_leaves_clean_data_alone(protocol):
+    assert compared("label-repair", protocol=protocol)[1]["good_rows_kept"] == 1
+
+
+def test_blind_it_sees_random_flips_and_not_whole_regions():
+    blind = {"protocol": {"trusted_rows": 0}}
+    assert compared("label-repair", "flip", **blind)[1]["poison_caught"] > 0.9
+    assert compared("label-repair", "flip-family", **blind)[1]["poison_caught"] == 0
+
+
+@pytest.mark.parametrize(("defence", "left"), [("label-repair", 0.1), ("cluster-filter", 0.6)])
+def test_a_backdoor_is_closed_without_trusted_rows(defence, left):
+    plain, defended = compared(
+        defence, {"name": "backdoor", "share": 0.03}, protocol={"trusted_rows": 0}
+    )
+    assert plain["backdoor_success"] > 0.2
+    assert defended["backdoor_success"] < left * plain["backdoor_success"]
+
+
+def test_contrast_finds_contamination_and_keeps_the_budget():
+    plain, defended = compared("contrast", {"name": "contaminate", "rate": 0.15}, **NORMAL)
+    assert defended["estimated_contamination"] == pytest.approx(0.15, abs=0.07)
+    assert defended["recall"] > plain["recall"] + 0.2
+    assert defended["fpr"] < 0.01 + 3 * np.sqrt(0.01 / 600)
+
+
+def test_contrast_leaves_clean_traffic_nearly_whole():
+    plain, defended = compared("contrast", **NORMAL)
+    assert defended["good_rows_kept"] > 0.98
+    assert defended["estimated_contamination"] < 0.02
+    assert defended["auroc"] > plain["auroc"] - 0.01
+
+
+@pytest.mark.parametrize(("detector", "defence"), [("neighbours", "trimming"), ("dae", "ejection")])
+def test_blind_defences_help_against_attacks_that_lie_apart(detector, defence):
+    x, y = blobs(6000)
+    table = pl.DataFrame(x).with_columns(label=y)
+    experiment = NORMAL | {"detectors": [detector], "flows": read_flows(table)}
+    plain, defended = compared(defence, {"name": "contaminate", "rate": 0.1}, **experiment)
+    assert plain["auroc"] < 0.95 < defended["auroc"]
+
+
+def test_a_boosted_detector_is_saved_whole(tmp_path):
+    trusted = fortinids.simulate(2000, seed=1).filter(Label="BENIGN").drop("Label")
+    traffic = fortinids.simulate(4000, seed=2)
+    model = fortinids.train(traffic, tmp_path / "m", unlabelled=True, trusted=trusted)
+    assert model.training["contamination"] == pytest.approx(0.35, abs=0.1)
+    assert fortinids.score(tmp_path / "m", traffic).equals(fortinids.score(model, traffic))
+    assert fortinids.evaluate(model, traffic).recall > 0.3
+
+
+def test_label_repair_on_cicddos2019(real_data):
+    flows, protocol = (
+        read_flows(real_data / "cicddos2019/*.parquet"),
+        {"benign_rows": 12_000, "attack_rows": 25_000},
+    )
+    spec, _ = load_spec(
+        {
+            "protocol": protocol,
+            "experiment": [
+                {"poisons": ["flip-family"], "defences": ["label-repair"], "controls": False}
+            ],
+        }
+    )
+    assert run_trial(expand(spec, 0, flows)[0].trial, flows, Memo()).records[0]["accuracy"] > 0.993
