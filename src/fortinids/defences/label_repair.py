@@ -16,7 +16,9 @@ from fortinids.arrays import Mask, Matrix, Scores
 from fortinids.defences.base import Defender, Sanitiser, Verdict
 from fortinids.defences.implausible import impossible_rows, stamped_rows
 from fortinids.defences.label_model import LabelModel
+from fortinids.detectors.base import probability
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
+from fortinids.detectors.trees.lightgbm import grow
 from fortinids.parts import Share
 from fortinids.rows import Rows
 
@@ -24,6 +26,7 @@ _FEWEST_ROWS, _FEWEST_TRUSTED_PER_CLASS = 200, 3
 _LOWEST_FLOOR, _HEAVY_NOISE = 0.08, 0.25
 _BY_CHANCE = 1e-3
 _MOST_TRUSTED = 5000
+_BOOSTING = {"num_leaves": 12, "feature_fraction": 0.3, "lambda_l2": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +164,7 @@ def _lie_together(marked: Mask, x: Matrix) -> bool:
 
 
 def _from_trusted_rows(rows: Rows, hint: Scores, rng: np.random.Generator) -> Scores:
-    """Extra trees on the trusted rows. With the `hint` as a feature, they learn where it holds."""
+    """Extra trees and boosted ones, on the trusted rows. They learn where the `hint` holds."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     hints = np.repeat(hint[:, None], rows.x.shape[1] // 8 + 1, axis=1)
@@ -169,6 +172,7 @@ def _from_trusted_rows(rows: Rows, hint: Scores, rng: np.random.Generator) -> Sc
     known = rng.permutation(np.flatnonzero(rows.trusted))[:_MOST_TRUSTED]
     forest = ExtraTreesClassifier(max_features=0.3, random_state=int(rng.integers(2**31)))
     trees = forest.fit(x[known], rows.y[known]).estimators_
-    return Ensemble.of(Tree.from_sklearn(t, t.tree_.value[:, 0, 1]) for t in trees).total(x) / len(
-        trees
-    )
+    votes = Ensemble.of(Tree.from_sklearn(t, t.tree_.value[:, 0, 1]) for t in trees).total(x)
+    settings = _BOOSTING | {"min_data_in_leaf": min(10, len(known) // 10)}
+    boosted = grow(x[known], rows.y[known], np.ones(len(known)), 100, settings)
+    return (votes / len(trees) + probability(boosted.total(x))) / 2
