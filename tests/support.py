@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,3 +88,10 @@ def as_json_lines(table, nest=False):
                 (found.setdefault(outer, {}) if inner else found)[inner or outer] = value
         lines.append(json.dumps(found) + "\n")
     return "".join(lines)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)

@@ -1,0 +1,80 @@
+"""Label repair beside cleanlab, and a review beside a random sample.
+
+Usage: python benchmarks/sanitising.py SEEDS FILES
+"""
+
+import sys
+import time
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+from cleanlab.filter import find_label_issues
+from lightgbm import LGBMClassifier
+from sklearn.model_selection import cross_val_predict
+
+from fortinids.defences import Defender
+from fortinids.defences.label_repair import LabelRepair
+from fortinids.defences.review import worth_checking
+from fortinids.detectors import DETECTORS
+from fortinids.flows import read_flows
+from fortinids.pipeline import split
+from fortinids.rows import Rows
+from fortinids.studies.grid import expand
+from fortinids.studies.spec import load_spec
+from fortinids.studies.training_set import training_set
+from fortinids.workshop import Memo, Workshop
+
+LIGHTGBM = DETECTORS.choose("lightgbm")
+
+
+def repaired(rows, seed):
+    defender = Defender(LIGHTGBM, None, Workshop(seed, Memo()))
+    return LabelRepair().defend(defender.plan(rows), defender).rows
+
+
+def by_cleanlab(rows, seed):
+    learner = LGBMClassifier(verbose=-1, reg_lambda=1, random_state=seed)
+    chances = cross_val_predict(learner, rows.x, rows.y, cv=5, method="predict_proba")
+    return rows[rows.trusted | ~find_label_issues(rows.y.astype(int), chances, n_jobs=1)]
+
+
+def after_review(rows, truth, seed):
+    """With no trusted rows at first, and then the 500 that `clean --review` would pick."""
+    blind = Rows.of(rows.x, rows.y)[~rows.trusted]
+    defender = Defender(LIGHTGBM, None, Workshop(seed, Memo()))
+    doubt = LabelRepair().verdict(blind, defender).doubt
+    sample, picked = worth_checking(blind, doubt, 500, np.random.default_rng(seed))
+    sampled, trusted = (
+        np.isin(np.arange(len(blind)), some) for some in (sample, [*sample, *picked])
+    )
+    y = np.where(trusted, truth[~rows.trusted], blind.y)
+    return repaired(replace(blind, y=y, trusted=trusted, sampled=sampled), seed)
+
+
+flows, (spec, _) = read_flows(sys.argv[2:]), load_spec("benchmarks/studies/poisoning.toml")
+trials = [
+    entry.trial for entry in expand(spec.model_copy(update={"seeds": int(sys.argv[1])}), 0, flows)
+]
+errors, times = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+for trial in (t for t in trials if t.poison and not t.recipe.defences and not t.control):
+    parts, workshop = split(flows, trial.protocol, trial.seed), Workshop(trial.seed, Memo())
+    prepared, given = training_set(parts, trial.protocol, trial.poison, workshop)
+    x, y = prepared.encoder.transform(parts.test.features), parts.test.is_attack
+    ways = {
+        "label repair": (repaired,),
+        "cleanlab": (by_cleanlab,),
+        "after a review": (after_review, prepared.rows.y),
+    }
+    for name, (way, *more) in ways.items():
+        start = time.perf_counter()
+        rows = way(given.rows, *more, trial.seed)
+        times[name].append(time.perf_counter() - start)
+        errors[str(trial.poison)][name].append(
+            np.mean(workshop.fit(LIGHTGBM, rows).predict(x) != y)
+        )
+for poison, found in errors.items():
+    print(
+        poison, *(f"{name}: {np.mean(rates):.2%} errors" for name, rates in found.items()), sep="; "
+    )
+print(*(f"{name}: median {np.median(taken):.2f} s" for name, taken in times.items()), sep="; ")

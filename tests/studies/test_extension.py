@@ -1,0 +1,79 @@
+"""The example parts run by name, with no edit to the package."""
+
+import shutil
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+import pytest
+
+import fortinids
+from fortinids import parts
+from fortinids.detectors import DETECTORS
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "examples").parent)
+    return tmp_path
+
+
+def test_each_kind_of_part_does_its_job_and_an_edit_reruns_it(folder, traffic):
+    def run():
+        begun = []
+        study = fortinids.study(
+            "examples/my-study.toml",
+            traffic,
+            "out",
+            seeds=1,
+            workers=1,
+            progress=lambda n, _: begun.append(n),
+        )
+        return study.results, begun[0]
+
+    results, _ = run()
+    plain = results.filter(poison="none", defence="none", evasion="none")
+    assert plain.filter(detector_title="Nearest centre")["accuracy"][0] > 0.6
+    assert (
+        results.filter(evasion_title="Pad everything")["unchanged_rows"].min()
+        < plain["true_positives"].min()
+    )
+    assert (
+        results.filter(poison="RelabelEveryNth", defence="DropDisagreeing", control="none")[
+            "poison_caught"
+        ].min()
+        > 0.5
+    )
+    assert run()[1] == results["trial"].n_unique()
+    with (folder / "examples/my_parts.py").open("a") as source:
+        source.write("# changed\n")
+    assert run()[1] == 0
+
+
+def test_an_installed_detector_has_a_name_and_can_be_saved(folder, traffic, monkeypatch):
+    declared = EntryPoint("centre", "my_parts:NearestCentre", "fortinids.detectors")
+    monkeypatch.syspath_prepend(folder / "examples")
+    monkeypatch.setattr(parts, "entry_points", lambda group: [declared] * (group == declared.group))
+    monkeypatch.setitem(vars(DETECTORS), "_paths", type(DETECTORS)._paths.func(DETECTORS))
+    model = fortinids.train(traffic, "m", detector="centre", defences="none")
+    assert fortinids.score("m", traffic).equals(fortinids.score(model, traffic))
+
+
+@pytest.mark.parametrize(
+    "name", ["absent.py:Thing", "examples/my_parts.py:Absent", "math:pi", "pathlib:Path"]
+)
+def test_a_wrong_path_is_explained(name, folder, traffic):
+    with pytest.raises(fortinids.InputError, match=name):
+        fortinids.study({"experiment": [{"defences": [name]}]}, traffic, "out")
+
+
+def test_a_missing_extra_gives_the_install_command(cli, traffic_file, tmp_path, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    (tmp_path / "capture").write_bytes(b"\xd4\xc3\xb2\xa1" + bytes(40))
+    assert "pip install '.[packets]'" in cli("inspect", tmp_path / "capture").err
+    assert "pip install '.[onnx]'" in cli("evaluate", "m.onnx", traffic_file).err
+    assert (
+        "pip install '.[cluster]'"
+        in cli("audit", traffic_file, "-o", tmp_path, "--cluster", "x").err
+    )

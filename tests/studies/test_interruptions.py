@@ -1,0 +1,128 @@
+"""Whatever stops a study, nothing finished is lost or half-written, and a rerun ends it."""
+
+import json
+import os
+import random
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import polars.selectors as cs
+import psutil
+import pytest
+from polars.testing import assert_frame_equal
+from support import in_new_process, plain_table, wait_until
+
+import fortinids
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+SPEC = """
+seeds = 300
+[protocol]
+trusted_rows = 0
+[[experiment]]
+detectors = [{ name = "neighbours", samples = 1 }]
+"""
+COMMAND = "study", "spec.toml", "--data", "flows.csv", "-o", "out", "--workers", "2"
+
+
+def prepare(folder):
+    (folder / "spec.toml").write_text(SPEC)
+    plain_table(600).write_csv(folder / "flows.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    folder = prepare(tmp_path_factory.mktemp("undisturbed"))
+    return fortinids.study(folder / "spec.toml", folder / "flows.csv", folder / "out").results
+
+
+def finished(folder):
+    return set(folder.glob("out/trials/*.json"))
+
+
+def started(folder):
+    """The command, once it has finished one more trial, and the processes under it."""
+    before, command = len(finished(folder)), [sys.executable, "-m", "fortinids", *COMMAND]
+    process = subprocess.Popen(
+        command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    wait_until(lambda: len(finished(folder)) > before or process.poll() is not None)
+    return process, psutil.Process(process.pid).children(
+        recursive=True
+    ) if process.poll() is None else []
+
+
+def are_gone(processes):
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(is_gone, processes))
+
+
+def assert_completes(folder, expected):
+    assert in_new_process(*COMMAND, cwd=folder).status == 0
+    found = pl.read_parquet(folder / "out" / "results.parquet")
+    assert_frame_equal(
+        found.drop(cs.ends_with("_seconds")),
+        expected.drop(cs.ends_with("_seconds")),
+        check_exact=True,
+    )
+    assert not list(folder.rglob("*.partial"))
+
+
+def test_twenty_kills_at_random_moments(tmp_path, expected):
+    moments, kept = random.Random(0), {}
+    for _ in range(20):
+        process, children = started(prepare(tmp_path))
+        time.sleep(moments.uniform(0, 0.06))
+        process.kill()
+        process.communicate()
+        wait_until(lambda children=children: are_gone(children))
+        now = {path: json.loads(path.read_text()) for path in finished(tmp_path)}
+        assert now.items() >= kept.items()
+        kept = now
+    assert_completes(tmp_path, expected)
+
+
+def test_a_killed_worker_is_replaced(tmp_path, expected):
+    process, children = started(prepare(tmp_path))
+    next(child for child in children if "popen_loky" in " ".join(child.cmdline())).kill()
+    process.communicate()
+    assert process.returncode == 0
+    assert_completes(tmp_path, expected)
+
+
+def test_ctrl_c(tmp_path, expected):
+    process, children = started(prepare(tmp_path))
+    os.killpg(process.pid, signal.SIGINT)
+    message = process.communicate()[1]
+    assert process.returncode == 130
+    assert "Traceback" not in message
+    wait_until(lambda: are_gone(children))
+    assert not (tmp_path / "out" / "report.html").exists()
+    assert_completes(tmp_path, expected)
+
+
+def test_a_failed_write(tmp_path, expected):
+    def with_small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+
+    ran = in_new_process(*COMMAND, cwd=prepare(tmp_path), preexec_fn=with_small_files)
+    assert ran.status == 3
+    assert "Could not write" in ran.err
+    assert len(finished(tmp_path)) == 300
+    assert [
+        path.name
+        for path in (tmp_path / "out").rglob("*")
+        if path.is_file() and path.parent.name != "trials"
+    ] == []
+    assert_completes(tmp_path, expected)

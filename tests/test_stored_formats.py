@@ -1,0 +1,41 @@
+"""Files of every released format keep opening. Add a folder for a new version; edit none."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fortinids
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("format-*/*.fnids")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_a_stored_model_scores_as_it_did(path):
+    expected = pl.read_parquet(path.parent / "scores.parquet").filter(model=path.stem)
+    found = fortinids.score(path, path.parent / "simulated-flows.csv", explain=True)
+    np.testing.assert_allclose(found["score"], expected["score"], rtol=1e-3, atol=1e-4)
+    assert found["alert"].equals(expected["alert"])
+    assert found.get_column("families", default=expected["families"]).equals(expected["families"])
+    assert found["reasons"].is_not_null().equals(found["alert"] == 1)
+
+
+def test_stored_results_open_whole():
+    study = fortinids.Study.open(FIXTURES / "format-1" / "study")
+    assert study.results.height == 14
+    assert (
+        study.results.filter(defence="label-repair", control="none", poison="none")["recall"].min()
+        > 0.9
+    )
+    assert study.summary["verdict"]["findings"][0]["status"] == "fixed"
+
+
+def test_a_later_format_is_refused(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-1" / "study", tmp_path / "study")
+    (folder / "summary.json").write_text('{"format_version": 2}')
+    with pytest.raises(fortinids.InputError, match="Upgrade"):
+        fortinids.Study.open(folder)
