@@ -34,10 +34,20 @@ SAVED = {
     "padded cells": TEXT.replace(",", " , ").encode(),
     "capitals": TEXT.upper().encode(),
     "title": f"Flows of March,,,\n,,,\n{TEXT}".encode(),
+    "a note among the rows": "\n".join([HEADER, *LINES[:9], "Second day,,,", *LINES[9:]]).encode(),
     "empty rows": TEXT.replace("\n", "\n\n,,,\n", 5).encode(),
     "trailing commas": TEXT.replace("\n", ",\n").encode(),
     "joined files": "\n".join([HEADER, *LINES[:50], HEADER, *LINES[50:]]).encode(),
     "reordered columns": TABLE.select(reversed(TABLE.columns)).write_csv().encode(),
+    "a row of totals": f"{TEXT}Total,61.2,,\n".encode(),
+    "thousands points and tabs": TABLE.with_columns(
+        bytes=pl.col("bytes").cast(pl.String).str.replace(r"(\d)(\d{3})$", "${1}.${2}")
+    )
+    .write_csv(separator="\t", decimal_comma=True)
+    .encode(),
+    "wide letters and digits": TEXT.replace("tcp", "\uff54cp", 3)
+    .replace("7", "\uff17", 3)
+    .encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode()),
     "xz": lzma.compress(TEXT.encode()),
@@ -73,6 +83,17 @@ def test_frames_parquet_zips_folders_and_globs_agree(tmp_path):
     as_pandas = pd.DataFrame(TABLE.to_dict(as_series=False))
     for source in (tmp_path, str(tmp_path / "*"), as_pandas, TABLE.lazy(), [TABLE[:9], TABLE[9:]]):
         assert_same(read_flows(source), read_flows(TABLE))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_survive(encoding, tmp_path):
+    flows = read(tmp_path, TEXT.replace("flood", "Leë Démî-Vuçbénâ").encode(encoding))
+    assert flows.schema.families == ("Leë Démî-Vuçbénâ",)
+
+
+@pytest.mark.parametrize("spelling", ["-1", "\u22121", "(1)", "1-"])
+def test_negative_numbers_as_spreadsheets_show_them(spelling, tmp_path):
+    assert read(tmp_path, f"{TEXT}{spelling},0,tcp,benign").features["bytes"][-1] == -1
 
 
 def test_a_file_named_twice_is_read_once(traffic_file):

@@ -26,10 +26,15 @@ def as_identity(column: pl.Series) -> pl.Series:
 def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
     """Trimmed text, with an empty cell as null and 6.0 as 6."""
     distinct = column.unique()
-    text = distinct.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    text = (
+        distinct.cast(pl.String)
+        .str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace(r"^(-?\d+)\.0+$", "${1}")
+    )
     text = text.set(text.is_in(["", "-", "(empty)", "NaN"]).fill_null(True), None)
     text = text.str.replace("^'([=+@-])", "${1}")  # As our own CSV guards a formula.
-    tidy = text.str.to_lowercase() if lower else text
+    tidy = text.str.to_lowercase().str.strip_suffix(".") if lower else text
     return column.replace_strict(distinct, tidy, return_dtype=pl.String)
 
 
@@ -64,7 +69,8 @@ def _finite(column: pl.Series, unset: float | None) -> pl.Series:
 def _parsed(column: pl.Series, unset: float) -> pl.Series:
     with suppress(pl.exceptions.InvalidOperationError):
         return column.cast(pl.Float64).fill_null(unset)
-    text = pl.first().str.strip_chars().str.to_lowercase().fill_null("")
+    text = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase().fill_null("")
+    text = text.str.replace(r"^(?:\u2212([\d.]+)|\(([\d.]+)\)|([\d.]+)-)$", "-${1}${2}${3}")
     named = {"true": 1.0, "false": 0.0} | dict.fromkeys(_NOTHING, unset)
     number = pl.coalesce(
         text.cast(pl.Float64, strict=False),

@@ -15,6 +15,7 @@ from fortinids.flows.files.layout import NUMBER, find_layout, split
 from fortinids.flows.files.table import ROW, Table, distinct_names
 
 UNREADABLE = "fortinids_line"
+_TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"?[,;\t|]')
 _HEAD_BYTES = 2**22
 _DECIMAL_SAMPLE_ROWS = 5000
 _MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
@@ -40,7 +41,7 @@ class DelimitedTable(Table):
 
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
         for block in filter(None, self._blocks):
-            data = self._without(dialect.footer, block) if dialect.footer else block
+            data = self._without_summary(block, dialect.footer)
             if (cells := self._parse_if_regular(data, wanted)) is not None:
                 numbered = cells.with_row_index(ROW, self.records)
                 self.records += cells.height
@@ -59,9 +60,12 @@ class DelimitedTable(Table):
             numbers, lines = zip(*self._misfit_lines, strict=True)
             yield pl.Series(numbers), pl.DataFrame({UNREADABLE: lines})
 
-    def _without(self, footer: bytes, block: bytes) -> bytes:
-        kept = re.sub(footer, b"", block)
-        self.skipped["the closing summary"] += block.count(b"\n") - kept.count(b"\n")
+    def _without_summary(self, block: bytes, footer: bytes | None) -> bytes:
+        last_line = block.rfind(b"\n", 0, -1) + 1
+        kept = block[:last_line] if _TOTALS.match(block, last_line) else block
+        kept = re.sub(footer, b"", kept) if footer else kept
+        if len(kept) < len(block):
+            self.skipped["the closing summary"] += block.count(b"\n") - kept.count(b"\n")
         return kept
 
     def _parse_if_regular(self, data: bytes, wanted: Mapping[int, Role]) -> pl.DataFrame | None:
@@ -106,6 +110,9 @@ class DelimitedTable(Table):
         cells, width = split(line, self._separator), len(self.header)
         if not any(cells):
             self.skipped["empty"] += 1
+            return None
+        if sum(map(bool, cells)) == 1 < width and not re.fullmatch(NUMBER, max(cells)):
+            self.skipped["a title or a note"] += 1
             return None
         if sum(cell[:1].isdigit() for cell in cells) < len(cells) / 2:
             names = [key(cell) for cell in cells]

@@ -14,6 +14,7 @@ SEPARATORS = ",;\t|"
 SAMPLE_LINES = 200
 NUMBER = r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?"
 
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
 _MEASURED = re.compile(r"(?i)[-+]?(\d*\.?\d*(e[-+]?\d+)?|inf|infinity|nan)")
 
 
@@ -62,6 +63,8 @@ def find_layout(name: str, text: str) -> Layout:
     records = [row for at, row in rows.items() if at >= first and numbers[at]]
     columns = itertools.zip_longest(*records, fillvalue="")
     numeric = {at for at, cells in enumerate(columns) if all(map(_MEASURED.fullmatch, cells))}
+    if any(_DECIMAL_COMMA.fullmatch(cell) for row in records for cell in row) and separator != ",":
+        numeric = set()  # Then 1.234 may well be a thousand and more.
     if above := [at for at in rows if at < first]:
         at = max(above, key=lambda at: _filled(rows[at]))
         return Layout(

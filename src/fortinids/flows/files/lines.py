@@ -38,10 +38,16 @@ def _in_utf8(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     # Judge whole lines only, so that no character is cut in two.
     end = head.rfind(b"\n", 0, _SAMPLE_BYTES)
     sample = head[: end + end % 2] if end > 0 else head[:_SAMPLE_BYTES]
-    guess = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
-    if guess is None or "\0" in str(guess):
+    readings = [
+        m for m in from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10) if "\0" not in str(m)
+    ]
+    # Text that is valid UTF-8 is UTF-8, however plausible it looks in another encoding.
+    guess = min(
+        readings, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None
+    )
+    if guess is None:
         raise InputError(f"{name} is a binary file, not a table. Give a CSV, Parquet or log file.")
-    if guess.encoding == "utf_8" and end >= 0:
+    if "utf_8" in guess.could_be_from_charset and end >= 0:
         yield from itertools.chain([head.removeprefix(codecs.BOM_UTF8)], chunks)
         return
     decoder = codecs.getincrementaldecoder(guess.encoding)(errors="replace")
