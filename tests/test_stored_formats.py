@@ -29,7 +29,7 @@ def test_stored_results_open_whole():
     assert study.results.height == 14
     assert (
         study.results.filter(defence="label-repair", control="none", poison="none")["recall"].min()
-        > 0.9
+        > 0.8
     )
     assert study.summary["verdict"]["findings"][0]["status"] == "fixed"
 

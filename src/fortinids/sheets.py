@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, get_args
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from fortinids.errors import FortiNIDSError, InputError
+from fortinids.errors import FortiNIDSError, InputError, choices, listing
 from fortinids.outputs import PathLike, replacing
 
 Format = Literal["csv", "parquet", "jsonl"]
@@ -20,7 +20,7 @@ WHOLE_LINE = " line"
 """A column of JSON objects, each of which is a row as it came."""
 
 _FORMULA = r"^\s*[=+\-@]"
-_NUMBER_OR_DASH = r"^\s*[-+]?\d*\.?\d*([eE][-+]?\d+)?$"
+_NUMBER_OR_DASH = r"^\s*[-+]?[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?$"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
@@ -32,8 +32,10 @@ _FORMATS: dict[str, Format] = {
 
 
 def format_of(path: PathLike, given: Format | None = None) -> Format:
+    if given is not None and given not in get_args(Format):
+        raise InputError(f"There is no format {given!r}. {choices(given, get_args(Format))}")
     found = given or ("csv" if path == STANDARD_OUTPUT else _FORMATS.get(Path(path).suffix.lower()))
-    if found not in _FORMATS.values() or found is None:
+    if found is None:
         raise InputError(
             f"{path}: cannot tell which format to write. End the name in .csv, .parquet or .jsonl."
         )
@@ -76,21 +78,28 @@ def append_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Forma
                 raise FortiNIDSError(f"Could not write {path}: {error.strerror}.") from error
 
 
+def check_holds(written: Format, table: pl.DataFrame, path: PathLike) -> None:
+    if WHOLE_LINE in table and written != "jsonl":
+        raise InputError(f"{path}: JSON lines keep all their keys only as JSON. End it in .jsonl.")
+    odd = [c.name for c in table if c.dtype.is_nested() or c.dtype == pl.Binary]
+    if odd and written != "parquet":
+        raise InputError(f"{path} cannot hold the column {listing(odd)}. End it in .parquet.")
+
+
 def as_bytes(table: pl.DataFrame, written: Format, *, for_people: bool) -> bytes:
     """A whole file. Unless it is `for_people`, every value stays exactly as it is."""
     if WHOLE_LINE in table:
-        return _as_extended_lines(table, written)
+        return _as_extended_lines(table)
     content = io.BytesIO()
     if written == "csv":
-        (spreadsheet_safe(table) if for_people else table).write_csv(content)
+        plain = table.with_columns(pl.col(pl.Duration).dt.total_seconds(fractional=True))
+        (spreadsheet_safe(plain) if for_people else plain).write_csv(content)
     else:
         (table.write_parquet if written == "parquet" else table.write_ndjson)(content)
     return content.getvalue()
 
 
-def _as_extended_lines(table: pl.DataFrame, written: Format) -> bytes:
-    if written != "jsonl":
-        raise InputError("JSON lines keep all their keys only as JSON lines. End -o in .jsonl.")
+def _as_extended_lines(table: pl.DataFrame) -> bytes:
     line = pl.col(WHOLE_LINE)
     if table.width > 1:
         added = pl.struct(pl.exclude(WHOLE_LINE)).struct.json_encode().str.slice(1)

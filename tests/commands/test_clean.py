@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from support import as_json_lines, as_zeek_log
+from support import as_json_lines, as_zeek_log, plain_table
 
 import fortinids
 from fortinids.flows import read_flows
@@ -90,3 +90,42 @@ def test_unlabelled_flows_are_not_trimmed_unasked(tmp_path):
     assert fortinids.clean(
         TRUE, tmp_path / "out.csv", unlabelled=True, defence="trimming"
     ).removed == pytest.approx(1000, abs=20)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_review_file_reads_back_as_the_rows_that_it_came_from(separator, tmp_path):
+    awkward = pl.Series(["   ->", "=1+1", "@home", "-a", "+b", "plain"] * 100)
+    table = plain_table(600).with_columns(
+        pl.col("bytes") - 1000,
+        kind=awkward,
+        seconds=pl.when(pl.col("seconds") < 0.2).then(-float("inf")).otherwise(-pl.col("seconds")),
+    )
+    table.with_row_index("id").write_csv(
+        tmp_path / "f.csv", separator=separator, decimal_comma=separator == ";"
+    )
+    fortinids.clean(tmp_path / "f.csv", tmp_path / "out.csv", review=100)
+    flows = read_flows(tmp_path / "f.csv")
+    review = read_flows(tmp_path / "out.review.csv", like=flows.schema)
+    assert len(review) == 100
+    assert_frame_equal(review.features, flows.features[review.identity["id"].cast(int)])
+
+
+def test_each_unread_record_has_its_own_reason(tmp_path):
+    text = plain_table(300).write_csv() + "1,2\n70,0.5,tcp,\nmany,0.5,tcp,benign\n"
+    (tmp_path / "f.csv").write_text(text)
+    assert fortinids.clean(tmp_path / "f.csv", tmp_path / "out.csv").reasons == {
+        "was not read: too few cells": 1,
+        "has no label": 1,
+        "was not read: text in place of a number in 'bytes'": 1,
+    }
+
+
+def test_what_an_output_cannot_hold_is_refused_or_written_plainly(tmp_path):
+    table = plain_table(1500).with_columns(wait=pl.duration(milliseconds="bytes"))
+    fortinids.clean(table, tmp_path / "out.csv")
+    kept = pl.read_csv(tmp_path / "out.csv")
+    assert (kept["wait"] * 1000).round().equals(kept["bytes"].cast(float))
+    with pytest.raises(fortinids.InputError, match=r"'tags'.*\.parquet"):
+        fortinids.clean(table.with_columns(tags=pl.lit([1])), tmp_path / "x.csv", ignore="tags")
+    with pytest.raises(fortinids.InputError, match="over 1,000 rows"):
+        fortinids.clean(table, tmp_path / "x.csv", max_rows=1000)

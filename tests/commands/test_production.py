@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
 import pytest
-from support import as_json_lines, as_zeek_log, in_new_process, plain_table, quick
+from support import as_json_lines, as_zeek_log, in_new_process, plain_table, quick, wait_until
 
 import fortinids
 from fortinids.detectors import DETECTORS
@@ -147,3 +148,36 @@ def test_drift_is_reported_and_the_same_traffic_is_not(unlabelled, tmp_path, cap
     busier = later.with_columns(pl.col("^.*(bytes|pkts|duration)$") * 50)
     assert fortinids.score(model, busier, tmp_path / "s.csv").drift.far
     assert "drifted far" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.jsonl"])
+def test_following_again_scores_each_flow_once(name, zeek_model, tmp_path):
+    log, scores = tmp_path / "conn.log", tmp_path / name
+
+    def follow(first, last):
+        log.write_text(as_zeek_log(ZEEK[first:last]))
+        with ThreadPoolExecutor() as thread:
+            stop = threading.Event()
+            done = thread.submit(fortinids.score, zeek_model, log, scores, until=stop)
+            try:
+                wait_until(lambda: scores.exists() and ZEEK["uid"][last - 1] in scores.read_text())
+            finally:
+                stop.set()
+        return done.result().rows
+
+    assert [follow(0, 12), follow(0, 20), follow(20, 50)] == [12, 8, 30]
+    read = pl.read_csv if name.endswith("csv") else pl.read_ndjson
+    assert read(scores)["uid"].equals(ZEEK["uid"][:50])
+
+
+def test_a_reason_within_the_usual_range_tells_what_similar_flows_have():
+    table = plain_table(900).select(
+        "proto", bytes=pl.when(proto="tcp").then(1400).otherwise(60), seconds=pl.col("seconds") + 9
+    )
+    flow = pl.DataFrame({"proto": "udp", "bytes": 200, "seconds": 9.5})
+    (reasons,) = fortinids.score(fortinids.train(table), flow, explain=True)["reasons"]
+    assert reasons[0] == {
+        "feature": "bytes",
+        "value": "200",
+        "usual": "60 to 1400, but 60 in similar flows",
+    }

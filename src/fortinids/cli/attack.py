@@ -64,7 +64,7 @@ def attack(
     if as_json:
         say_json(result)
         return
-    sample = f", a sample of {result.attack_rows:,}" if result.rows < result.attack_rows else ""
+    sample = f", sampled from {result.attack_rows:,}" if result.rows < result.attack_rows else ""
     say(
         f"Of {counted(result.rows, 'attack flow')}{sample}, the model catches "
         f"{percent(result.recall)}, and {percent(result.robust_recall)} when they are disguised. "

@@ -8,7 +8,7 @@ from fortinids.rows import Rows
 _FEWEST_TRUSTED, _FEWEST_COUNTS = 20, 4
 _FEWEST_STAMPED, _LOOKED_AT, _MOST_CANDIDATES = 20, 128, 40
 _SHARED, _UNUSUAL, _LIKE_CHANCE = 0.9, 0.5, 2.2
-_TRIGGER_COLUMNS, _HIGH = 3, 1000
+_TRIGGER_COLUMNS, _HIGH, _TYPICAL = 3, 1000, 2048
 
 
 def impossible_rows(rows: Rows) -> Mask:
@@ -39,9 +39,9 @@ def stamped_rows(rows: Rows, among: Mask, rng: np.random.Generator) -> Mask:
     if len(benign) < 10 * _FEWEST_STAMPED:
         return stamped
     columns = np.ascontiguousarray(rows.x[benign].T)
-    typical = columns[:, rng.integers(len(benign), size=2048)]
+    typical = columns[:, rng.integers(len(benign), size=_TYPICAL)]
     mean, spread = np.arcsinh(typical).mean(axis=1), np.arcsinh(typical).std(axis=1)
-    varied = (typical == np.median(typical, axis=1, keepdims=True)).mean(axis=1) < _SHARED
+    varied = (typical == np.sort(typical)[:, [_TYPICAL // 2]]).mean(axis=1) < _SHARED
     attacks = rows.x[rows.y & among]
     for column, values in enumerate(columns):
         for value in _candidates(values, attacks[:, column]):

@@ -16,6 +16,7 @@ _ADDRESS_OR_TIME = (
     r"^(\d{1,3}(\.\d{1,3}){3}|[0-9a-f]*(:[0-9a-f]*){2,7}"
     r"|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ t].*)?|\d+:\d\d[:.].*)$"
 )
+_GUARDED = r"^'\s*([=+@-])"  # As our own CSV keeps a formula from running.
 _MOSTLY = 0.9
 
 
@@ -30,10 +31,10 @@ def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
         distinct.cast(pl.String)
         .str.normalize("NFKC")
         .str.strip_chars()
+        .str.replace(_GUARDED, "${1}")
         .str.replace(r"^(-?\d+)\.0+$", "${1}")
     )
     text = text.set(text.is_in(["", "-", "(empty)", "NaN"]).fill_null(True), None)
-    text = text.str.replace("^'([=+@-])", "${1}")  # As our own CSV guards a formula.
     tidy = text.str.to_lowercase().str.strip_suffix(".") if lower else text
     return column.replace_strict(distinct, tidy, return_dtype=pl.String)
 
@@ -70,6 +71,7 @@ def _parsed(column: pl.Series, unset: float) -> pl.Series:
     with suppress(pl.exceptions.InvalidOperationError):
         return column.cast(pl.Float64).fill_null(unset)
     text = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase().fill_null("")
+    text = text.str.replace(_GUARDED, "${1}")
     text = text.str.replace(r"^(?:\u2212([\d.]+)|\(([\d.]+)\)|([\d.]+)-)$", "-${1}${2}${3}")
     named = {"true": 1.0, "false": 0.0} | dict.fromkeys(_NOTHING, unset)
     number = pl.coalesce(

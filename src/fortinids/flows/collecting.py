@@ -63,6 +63,7 @@ def read_flows(
             Matcher(like, ignore, keep), Labelling(label, strings(reading.get("benign", ())))
         )
     account, sampler, shared = reader.account, Sampler(limit or MAX_ROWS, seed), None
+    account.skipped_records = []
     for block in reader.blocks(sources):
         shared = set(block.columns) & (shared or set(block.columns))
         sampler.limit = limit or min(MAX_ROWS, _MAX_CELLS // block.width)

@@ -1,5 +1,6 @@
 """From the text of labels to benign traffic and attack families."""
 
+import logging
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ LABEL, DETAIL = " label", " detail"
 MAX_LABELS = 10_000
 
 _YES_OR_NO = ({"0", "1"}, {"false", "true"})
+
+log = logging.getLogger(__name__)
 
 
 def tidy(label: str) -> str:
@@ -73,9 +76,8 @@ def name_families(
             return None
         if verdicts[label] in benign:
             return BENIGN
-        name = dialect.family(
-            tidy(detail if is_bare and detail and not detail.isdigit() else label)
-        )
+        is_named = is_bare and not re.fullmatch(dialect.benign, fold(detail or BENIGN))
+        name = dialect.family(tidy(detail if detail and is_named else label))
         return spellings.setdefault(
             name.casefold(), "attack" if name.casefold() in {"1", "true"} else name
         )
@@ -92,7 +94,9 @@ def _find_benign(
     learnt_families: Collection[str],
 ) -> set[str]:
     advice = f"Its labels are {listing(sorted(present))}. Name the benign ones with --benign."
-    if missing := [label for label in given if fold(label) not in present]:
+    may_be_all_attacks = not any(map(_could_be_benign, present))
+    absent = {BENIGN, *learnt} if may_be_all_attacks else set()
+    if missing := [label for label in given if fold(label) not in present | absent]:
         raise InputError(f"{where}: no row has the label {listing(missing)}. {advice}")
     if given:
         return set(map(fold, given))
@@ -103,10 +107,13 @@ def _find_benign(
         return benign
     if any(present <= pair for pair in _YES_OR_NO):
         return {"0", "false"}
-    # Every tool with a dialect writes one of the benign words, so this file holds only attacks.
-    if (learnt or dialect is not ANY_TABLE) and not any(map(_could_be_benign, present)):
+    # The datasets of every dialect use a benign word, and a reviewer leaves benign rows blank.
+    if may_be_all_attacks and (dialect is not ANY_TABLE or (learnt and not learnt_families)):
+        if learnt_families or not learnt:
+            log.warning("%s: every label is taken for an attack. %s", where, advice)
         return set(learnt) or {BENIGN}
-    raise InputError(f"{where}: cannot tell which label means benign. {advice}")
+    otherwise = " If all are attacks, give --benign benign." * may_be_all_attacks
+    raise InputError(f"{where}: cannot tell which label means benign. {advice}{otherwise}")
 
 
 def _could_be_benign(label: str) -> bool:

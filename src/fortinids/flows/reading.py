@@ -111,6 +111,7 @@ class Reader:
                 units_checked = units_checked or self._check_units(raw.name, block)
                 self.account.rows += block.height
                 if self._labelling:
+                    block = block.with_columns(_unless_numbers(block[DETAIL]))
                     self._count_labels(block)
                     last_label = block[LABEL][-1]
                 yield block
@@ -169,6 +170,11 @@ class Reader:
                 f"{table.name}: {misfits:,} of {table.records:,} rows do not have the header's "
                 f"{len(table.header)} cells. Check that the header names every column."
             )
+
+
+def _unless_numbers(details: pl.Series) -> pl.Series:
+    """A second label that is a number names no family."""
+    return details.set(details.cast(pl.Float64, strict=False).is_not_null(), None)
 
 
 def streaming(like: Schema, labelling: Labelling | None = None) -> Reader:

@@ -43,6 +43,8 @@ class Account:
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """Rows that were not used, by reason."""
+    skipped_records: list[tuple[str, pl.Series]] | None = None
+    """The reasons with their records' numbers. A stream keeps none, to bound its memory."""
     labels: Counter[str] = field(default_factory=Counter)
     """The labelled rows, by family."""
     sampled: int | None = None
@@ -59,6 +61,8 @@ class Account:
 
     def skip(self, reason: str, rows: Sequence[int] | pl.Series) -> None:
         self.skipped[reason] += len(rows)
+        if self.skipped_records is not None and len(rows):
+            self.skipped_records.append((reason, pl.Series(NUMBER_OF_ROW, rows, pl.Int64)))
 
     def skip_unlabelled(self, column: str | None) -> None:
         """Count the rows without a label as skipped. Some must have one."""

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from fortinids.arrays import Matrix, Scores
+from fortinids.model.encoder import Encoder
 from fortinids.model.model import Model
 from fortinids.model.profile import Profile
 
@@ -19,16 +20,17 @@ def reasons(model: Model, profile: Profile, features: pl.DataFrame) -> pl.Series
     """
     names = list(dict.fromkeys(model.encoder.sources))
     x = model.encoder.transform(features)
-    parts = blame(model, x, profile.nearest_prototype(x))
+    similar = profile.nearest_prototype(x)
+    parts = blame(model, x, similar)
     top = np.argsort(-parts, axis=1, kind="stable")[:, :REASONS]
     leading = np.take_along_axis(parts, top, axis=1)
     rows, places = np.nonzero((leading > _MINOR * leading[:, :1].clip(0)) | (top == top[:, :1]))
-    chosen, usual = top[rows, places], _usual(model, profile)
+    chosen = top[rows, places]
     entries = [
         pl.DataFrame({"row": rows[picked], "place": places[picked]}).with_columns(
             feature=pl.lit(names[at]),
             value=_in_words(features[names[at]].gather(rows[picked])),
-            usual=pl.lit(usual[names[at]]),
+            usual=_usual(model.encoder, profile, names[at], x[rows[picked]], similar[rows[picked]]),
         )
         for at in np.union1d(chosen, [0])
         for picked in [chosen == at]
@@ -78,21 +80,30 @@ def blame(model: Model, x: Matrix, calm: Matrix) -> Scores:
     return parts
 
 
-def _usual(model: Model, profile: Profile) -> dict[str, str]:
-    encoder = model.encoder
-    lows, highs = (_in_words(pl.Series(bound)) for bound in profile.usual)
-    usual = {
-        name: low if low == high else f"{low} to {high}"
-        for name, low, high in zip(encoder.numbers, lows, highs, strict=False)
-    }
-    for name, values in encoder.categories.items():
-        shares = profile.mean[encoder.sources.index(name) :][: len(values)]
-        options, shares = [*values, "none"], np.append(shares, 1 - shares.sum())
+def _usual(encoder: Encoder, profile: Profile, name: str, x: Matrix, similar: Matrix) -> pl.Series:
+    """A value can be usual at large and odd for its kind of flow. Then both are told."""
+    first = encoder.sources.index(name)
+    if name in encoder.numbers:
+        low, high = profile.usual[:, first]
+        at_large = " to ".join(_in_words(pl.Series([low, high])).unique(maintain_order=True))
+        is_usual = (low <= x[:, first]) & (x[:, first] <= high)
+        nearby = _in_words(pl.Series(similar[:, first]))
+    else:
+        options = [*encoder.categories[name], "none"]
+
+        def by_option(rows: Matrix) -> Matrix:
+            listed = rows[:, first : first + len(options) - 1]
+            return np.column_stack([listed, 1 - listed.sum(axis=1)])
+
+        shares = by_option(profile.mean[None])[0]
         order = np.argsort(-shares, kind="stable")
         count = int(np.searchsorted(shares[order].cumsum(), _USUAL_SHARE)) + 1
-        listed = [options[at] for at in order[: min(count, _MOST_USUAL_VALUES)]]
-        usual[name] = ", ".join(listed + ["..."] * (count > _MOST_USUAL_VALUES))
-    return usual
+        common = order[: min(count, _MOST_USUAL_VALUES)]
+        at_large = ", ".join([options[at] for at in common] + ["..."] * (count > len(common)))
+        is_usual = np.isin(by_option(x).argmax(axis=1), common)
+        nearby = pl.Series(options).gather(by_option(similar).argmax(axis=1))
+    both = f"{at_large}, but " + nearby + " in similar flows"
+    return both.set(pl.Series(~is_usual), at_large)
 
 
 def _in_words(values: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ import safetensors.numpy
 from pydantic import FiniteFloat, ValidationError, field_validator
 
 from fortinids.arrays import Arrays
-from fortinids.errors import InputError, explain
+from fortinids.errors import InputError, TrainingError, explain
 from fortinids.flows import Schema
 from fortinids.flows.dialects import DIALECTS
 from fortinids.model.encoder import Encoder
@@ -46,6 +46,8 @@ class Manifest(Settings):
 
 def pack(manifest: Manifest, arrays: Arrays) -> bytes:
     """The same model always gives the same bytes."""
+    if not _all_finite(arrays):
+        raise TrainingError("The model holds values that are not numbers. Scale down huge columns.")
     contents = {
         _MANIFEST: manifest.model_dump_json(indent=1).encode(),
         _ARRAYS: safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}),
@@ -68,7 +70,7 @@ def unpack(path: PathLike | BinaryIO) -> tuple[Manifest, Arrays]:
                 f"{FORMAT_VERSION}. Upgrade FortiNIDS."
             )
         arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    if not _all_finite(arrays):
         raise ValueError("it holds values that are not numbers")
     return Manifest.model_validate(stored), arrays
 
@@ -92,6 +94,10 @@ def reading(path: PathLike) -> Iterator[None]:
 
 class _Refusal(Exception):
     pass
+
+
+def _all_finite(arrays: Arrays) -> bool:
+    return all(np.isfinite(array).all() for array in arrays.values())
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

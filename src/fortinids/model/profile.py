@@ -39,7 +39,7 @@ class Profile:
         cluster = nearest(points, points[spread_out(points[:_SEEDING_ROWS], _PROTOTYPES, rng)])
         sizes = np.bincount(cluster)
         large = np.flatnonzero(sizes >= min(_FEWEST_MEMBERS, sizes.max()))
-        prototypes = [np.median(benign[cluster == c], axis=0) for c in large]
+        prototypes = [np.median(benign[cluster == c].astype(float), axis=0) for c in large]
         edges = np.stack(between)
         arrays = extent, [low, high], benign.mean(axis=0, dtype=float), edges
         arrays += _counts(benign, edges) / len(benign), prototypes  # type: ignore[assignment]

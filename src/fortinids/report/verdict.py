@@ -152,9 +152,12 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
     fixed = sum(finding.status == "fixed" for finding in harmful)
     eased = sum(finding.status == "eased" for finding in harmful)
     undone = {0: "none", len(harmful): "all of them" if fixed > 1 else "it"}.get(fixed, str(fixed))
-    return f"{len(harmful)} of {tried} damaged an undefended detector. Defences undid {undone}" + (
-        f", and eased {eased}." if eased else "."
-    )
+    untried = sum(finding.defended is None for finding in harmful)
+    damage = f"{len(harmful)} of {tried} damaged an undefended detector."
+    if untried == len(harmful):
+        return f"{damage} No defence was tried."
+    rest = f", and eased {eased}" * bool(eased) + f"; none was tried for {untried}" * bool(untried)
+    return f"{damage} Defences undid {undone}{rest}."
 
 
 def _advice(model: Mapping[str, Any], attacks: str) -> str:

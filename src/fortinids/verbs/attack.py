@@ -1,5 +1,6 @@
 """Disguising attack flows from a trained model."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +34,8 @@ from fortinids.verbs.arguments import as_model, checked, listed
 from fortinids.workshop import Memo, Workshop
 
 MAX_FLOWS = 5000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def attack(
     Args:
         model: A model, its file, or an ONNX file.
         flows: Labelled flows. Without labels, all are taken for attacks.
-        output: A .csv, .parquet or .jsonl file for the disguised flows that got through.
+        output: A .csv, .parquet or .jsonl file for the attack flows that got through.
         attacker: A TOML file, or a dictionary of that shape, with the attacker's limits.
         budget: Changes to those limits, such as {"padding": 40}.
         evasions: Names of evasions to try, if not all that apply.
@@ -104,7 +107,10 @@ def attack(
     chosen = _evasions(listed(evasions), loaded, checked("queries", queries, Count))
     found = read_flows(
         flows, like=loaded.schema, labels="if any", label=label, benign=benign, seed=seed
-    ).called("attack")
+    )
+    if not found.is_labelled:
+        log.warning("%s has no labels, so every flow is taken for an attack.", found.account.source)
+    found = found.called("attack")
     if (moves := moves_for(found.schema, loaded.encoder, limits)) is None:
         raise InputError(f"{found.account.source}: {NO_MOVES}")
     every = np.flatnonzero(found.is_attack)
@@ -170,7 +176,7 @@ def _evasions(names: list[str], model: Model, queries: int) -> dict[str, Disguis
 
 
 def _through(model: Model, flows: Flows, x: np.ndarray, worst: Attempt) -> pl.DataFrame:
-    """The flows that a disguise got through, as they would be recorded."""
+    """The flows that got through, as they would be recorded. Some may have needed no disguise."""
     numbers = [
         flows.features[name]
         .zip_with(pl.Series(worst.x[:, at] == x[:, at]), pl.Series(worst.x[:, at]))
@@ -181,4 +187,4 @@ def _through(model: Model, flows: Flows, x: np.ndarray, worst: Attempt) -> pl.Da
     table = flows.features.with_columns(numbers).with_columns(
         **added, score=worst.scores, budget_spent=worst.cost
     )
-    return table.filter(np.isfinite(worst.cost) & (worst.cost > 0))
+    return table.filter(np.isfinite(worst.cost))

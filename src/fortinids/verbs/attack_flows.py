@@ -16,6 +16,7 @@ _SIMULATED_FLOWS = 10_000
 
 def given_attacks(sources: Sources, like: Schema, seed: int) -> Flows:
     """All rows of these files, except any that are labelled benign."""
+    like = like.model_copy(update={"families": ()})  # Here an unknown label is no surprise.
     flows = read_flows(sources, like=like, labels="as found", seed=seed).called("attack")
     attacks = flows[np.flatnonzero(flows.is_attack)]
     if (count := len(attacks.distinct_rows)) < MIN_ROWS_PER_CLASS:

@@ -19,7 +19,7 @@ from fortinids.flows.files.sources import is_piped
 from fortinids.flows.originals import originals
 from fortinids.outputs import PathLike, check_output, write_all
 from fortinids.parts import Seed
-from fortinids.sheets import as_bytes, format_of
+from fortinids.sheets import as_bytes, check_holds, format_of
 from fortinids.verbs.arguments import checked
 from fortinids.verbs.sanitising import judge
 from fortinids.verbs.train import read_trusted
@@ -69,10 +69,12 @@ def clean(
     workshop, written = Workshop(checked("seed", seed, Seed), Memo()), format_of(output)
     review = checked("review", review, Annotated[int, Field(ge=10, le=10_000)] | None)
     files = _files(Path(output), bool(review), [flows] if trusted is None else [flows, trusted])
-    reading["max_rows"] = MAX_ROWS
+    most = reading["max_rows"] = reading.get("max_rows") or MAX_ROWS
     found = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
     if found.account.sampled:
-        raise InputError(f"{found.account.source} has over {MAX_ROWS:,} rows. Clean it in parts.")
+        raise InputError(
+            f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
+        )
     verified = None if trusted is None else read_trusted(trusted, found, reading)
     name = defence or ("label-repair" if found.is_labelled else "contrast" if verified else None)
     if name is None and not review:
@@ -82,8 +84,10 @@ def clean(
             "them as --trusted. Or drop the strangest flows with --defence trimming."
         )
 
+    records = originals(flows)
+    check_holds(written, records, output)
     rows, verdict = judge(found, verified, name, workshop)
-    records = _judged(originals(flows), found, verdict)
+    records = _judged(records, found, verdict)
     is_kept = records[REASON].is_null()
     tables = {
         "kept": records.filter(is_kept).drop(SCORE, REASON, UNREADABLE, strict=False),
@@ -126,14 +130,16 @@ def _judged(records: pl.DataFrame, flows: Flows, verdict: Verdict) -> pl.DataFra
     judged = pl.DataFrame(
         {SCORE: verdict.doubt[: len(flows)], REASON: verdict.reasons.head(len(flows))}
     )
-    judged = judged.hstack([flows.identity[NUMBER_OF_ROW]])
+    skipped = (
+        numbers.to_frame().with_columns(pl.lit(f"was not read: {why}").alias(REASON))
+        for why, numbers in flows.account.skipped_records or ()
+    )
+    judged = pl.concat([judged.hstack([flows.identity[NUMBER_OF_ROW]]), *skipped], how="diagonal")
     joined = records.drop(SCORE, REASON, strict=False).join(
         judged, NUMBER_OF_ROW, "left", maintain_order="left"
     )
-    unused = pl.when(pl.col(SCORE).is_null()).then(
-        pl.lit("is damaged, is no flow, or has no label")
-    )
-    return joined.with_columns(pl.coalesce(REASON, unused))
+    unlabelled = pl.when(pl.col(SCORE).is_null()).then(pl.lit("has no label"))
+    return joined.with_columns(pl.coalesce(REASON, unlabelled))
 
 
 def _for_review(

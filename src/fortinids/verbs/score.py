@@ -15,6 +15,7 @@ from fortinids.model.explaining import in_one_line
 from fortinids.outputs import PathLike, check_output
 from fortinids.sheets import STANDARD_OUTPUT, Format, append_blocks, format_of, write_blocks
 from fortinids.verbs.arguments import as_model
+from fortinids.verbs.resuming import records_already_scored
 from fortinids.verbs.scoring import Scored, Scoring
 
 
@@ -67,7 +68,12 @@ def score(
     if output != STANDARD_OUTPUT:
         check_output(output, paths_in(flows) + ([] if isinstance(model, Model) else [model]))
     scoring = Scoring(as_model(model, flows, columns), explain=explain, live=until is not None)
-    blocks = scoring.blocks(flows) if until is None else _following(scoring, flows, until)
+    if until is None:
+        blocks = scoring.blocks(flows)
+    else:
+        log = _one_log(flows)
+        done = records_already_scored(log, scoring.model.schema, Path(output), written)
+        blocks = _following(scoring, log, until, done)
     write = append_blocks if until or output == STANDARD_OUTPUT else write_blocks
     write(output, map(_flat, blocks) if written == "csv" else blocks, written)
     return scoring.summary
@@ -82,15 +88,21 @@ def follow(
 ) -> Iterator[pl.DataFrame]:
     """Yield the scores of a log from its start, and then as it grows, through any rotation."""
     scoring = Scoring(as_model(model, log), explain=explain, live=True)
-    return _following(scoring, log, until or threading.Event())
+    return _following(scoring, _one_log(log), until or threading.Event())
 
 
-def _following(scoring: Scoring, log: Sources, until: threading.Event) -> Iterator[pl.DataFrame]:
+def _one_log(log: Sources) -> Path:
     paths = paths_in(log)
     if len(paths) != 1 or not Path(paths[0]).is_file():
         raise InputError("--follow takes one log file. Standard input is followed without it.")
+    return paths[0]
+
+
+def _following(
+    scoring: Scoring, log: Path, until: threading.Event, first_row: int = 0
+) -> Iterator[pl.DataFrame]:
     try:
-        yield from scoring.blocks(Following(paths[0], until))
+        yield from scoring.blocks(Following(log, until), first_row)
     except InputError:
         if not until.is_set() or scoring.summary.rows:  # To stop before any flow came is no error.
             raise

@@ -39,16 +39,20 @@ class Scoring:
     def __init__(self, model: Model, *, explain: bool = False, live: bool = False) -> None:
         if explain and model.profile is None:
             raise InputError("--explain needs a model that FortiNIDS has trained. Leave it out.")
-        self._model, self._explain, self._live = model, explain, live
+        self.model, self._explain, self._live = model, explain, live
         self._reader, self._alerts = streaming(model.schema), 0
         memory = _LIVE_MEMORY_ROWS if live else None
         self._monitor = model.profile and DriftMonitor(model, model.profile, memory)
         self._drifted, self._reported = False, (0, -float("inf"))
 
-    def blocks(self, flows: Sources) -> Iterator[pl.DataFrame]:
+    def blocks(self, flows: Sources, first_row: int = 0) -> Iterator[pl.DataFrame]:
         if self._live:  # Load or compile the kernels now, and not when the first flow comes.
-            self._model.detector.suspicion(np.zeros((1, len(self._model.encoder.sources))))
-        for block in self._reader.blocks(flows):
+            self.model.detector.suspicion(np.zeros((1, len(self.model.encoder.sources))))
+        for whole in self._reader.blocks(flows):
+            block = whole.slice(whole[NUMBER_OF_ROW].search_sorted(first_row))
+            if done := whole.height - block.height:
+                self._reader.account.rows -= done
+                self._reader.account.skipped["already in the output"] += done
             yield self.table(block, block[NUMBER_OF_ROW], [block[n] for n in self._reader.identity])
             if self._live:
                 self._report_live()
@@ -58,7 +62,7 @@ class Scoring:
     def table(
         self, features: pl.DataFrame, rows: pl.Series, identity: list[pl.Series]
     ) -> pl.DataFrame:
-        model = self._model
+        model = self.model
         x = model.encoder.transform(features)
         scores = model.detector.suspicion(x)
         alerts = scores > model.threshold

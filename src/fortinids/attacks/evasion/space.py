@@ -79,7 +79,7 @@ class Space:
                 [n in encoder.numbers and not _SERVICE.search(plain(n)) for n in sources]
             )
         # Negative values in flow files are sentinels and overflows, which no sender can choose.
-        lowest = np.where(np.median(x, axis=0) < 0, x.min(axis=0), x.min(axis=0).clip(0))
+        lowest = np.where((x < 0).mean(axis=0) > 0.5, x.min(axis=0), x.min(axis=0).clip(0))
         return cls(
             spread * (rises | falls),
             np.where(falls, lowest, np.inf),

@@ -28,7 +28,7 @@ class Table(ABC):
                 "Keep one flow per row and one measurement per column."
             )
         self.name = name
-        self.header = [column.strip() for column in header]
+        self.header = [literal(column.strip()) for column in header]
         self.records = 0
         """Flow records met so far, damaged ones included."""
         self.skipped: Counter[str] = Counter()
@@ -50,9 +50,15 @@ class Table(ABC):
         """Instead of `blocks`: record numbers, and the records under their own names, unchanged."""
 
 
+def literal(name: str) -> str:
+    """polars takes * and ^...$ for patterns, unless a space follows."""
+    return name + " " * (name == "*" or (name.startswith("^") and name.endswith("$")))
+
+
 def distinct_names(header: Sequence[str]) -> list[str]:
     """Padding keeps a repeated name distinct. A reader trims it, and reports the repeat."""
     names: list[str] = []
     for name in header:
-        names.append(next(n for pad in itertools.count() if (n := name + " " * pad) not in names))
+        padded = (literal(name) + " " * pad for pad in itertools.count())
+        names.append(next(n for n in padded if n not in names))
     return names

@@ -1,0 +1,43 @@
+"""Finding where an earlier run stopped following a log, so that no alert is written twice."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from fortinids.errors import InputError
+from fortinids.flows import NUMBER_OF_ROW, Schema
+from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.reading import streaming
+from fortinids.sheets import Format, spreadsheet_safe
+
+_TAIL_BYTES = 2**20
+
+
+def records_already_scored(log: Path, schema: Schema, output: Path, written: Format) -> int:
+    """How many of the log's records reach up to the output's last flow. In doubt, none."""
+    with suppress(OSError, IndexError, InputError, pl.exceptions.PolarsError):
+        last, before, reader = _last_row(output, written), log.stat(), streaming(schema)
+        for block in reader.blocks(log):
+            names = [name for name in reader.identity if name in last]
+            # Without its time, a later flow could pass for the one that was scored.
+            if DIALECTS[schema.dialect].time_column(names) is None:
+                break
+            identity = block.select(names)
+            identity = spreadsheet_safe(identity) if written == "csv" else identity
+            same = identity.select(pl.all_horizontal(pl.col(n).eq_missing(last[n]) for n in names))
+            found = block[NUMBER_OF_ROW].filter(same.to_series())
+            if len(found) and os.path.samestat(before, log.stat()):
+                return int(found[0]) + 1
+    return 0
+
+
+def _last_row(output: Path, written: Format) -> dict[str, object]:
+    with output.open("rb") as file:
+        header = file.readline()
+        file.seek(max(output.stat().st_size - _TAIL_BYTES, 0))
+        line = file.readlines()[-1]
+    is_csv = written == "csv"
+    table = pl.read_csv(header + line, infer_schema=False) if is_csv else pl.read_ndjson(line)
+    return table.row(0, named=True)
