@@ -31,7 +31,7 @@ def test_stored_results_open_whole():
         study.results.filter(defence="label-repair", control="none", poison="none")["recall"].min()
         > 0.8
     )
-    assert study.summary["verdict"]["findings"][0]["status"] == "fixed"
+    assert study.summary["verdict"]["findings"][0]["status"] == "eased"
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -73,7 +73,7 @@ def test_attack_reports_what_worked_and_keeps_the_flows(cli, model_file, traffic
     assert (curve[0], curve[-1]) == (found["recall"], found["robust_recall"])
     assert found["robust_recall"] < found["recall"] - 0.3
     again = fortinids.evaluate(model_file, tmp_path / "out.csv")
-    assert again.rows == round((found["recall"] - found["robust_recall"]) * found["rows"])
+    assert again.rows == round((1 - found["robust_recall"]) * found["rows"])
     assert again.recall < 0.01
     words = cli("attack", model_file, traffic_file, *options).out
     assert " hides " in words

@@ -79,7 +79,8 @@ def test_a_review_comes_back_as_trusted_rows(labelled, tmp_path):
         )
         for trusted in (None, tmp_path / "checked.csv")
     )
-    assert guided.recall > plain.recall + 0.08
+    assert guided.auroc > 0.85
+    assert guided.recall > plain.recall + 0.08 if labelled else guided.auroc > plain.auroc + 0.3
     with pytest.raises(fortinids.InputError, match="may hold someone's checks"):
         fortinids.clean(flows, tmp_path / "out.csv", review=500)
 

@@ -6,7 +6,9 @@ import pytest
 from support import blobs
 
 import fortinids
+from fortinids.defences.label_repair import LabelRepair
 from fortinids.flows import read_flows
+from fortinids.rows import Rows
 from fortinids.studies.grid import expand
 from fortinids.studies.spec import load_spec
 from fortinids.studies.trial import run_trial
@@ -23,7 +25,8 @@ def compared(defence, poison="none", flows=FLOWS, **experiment):
     """The records without the defence and with it."""
     experiment |= {"poisons": [poison], "defences": ["none", defence], "controls": False}
     spec, _ = load_spec({"seeds": 1, "experiment": [experiment]})
-    return [run_trial(entry.trial, flows, MEMO).records[0] for entry in expand(spec, 0, flows)]
+    memo = MEMO if flows is FLOWS else Memo()
+    return [run_trial(entry.trial, flows, memo).records[0] for entry in expand(spec, 0, flows)]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +79,26 @@ def test_contrast_finds_contamination_and_keeps_the_budget():
     assert defended["estimated_contamination"] == pytest.approx(0.15, abs=0.07)
     assert defended["recall"] > plain["recall"] + 0.2
     assert defended["fpr"] < 0.01 + 3 * np.sqrt(0.01 / 600)
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.03])
+def test_contrast_drops_a_family_too_small_to_show_as_an_excess(rate):
+    x, y = blobs(9000)
+    experiment = {
+        "detectors": ["neighbours"],
+        "flows": read_flows(pl.DataFrame(x).with_columns(label=y)),
+    }
+    plain, defended = compared("contrast", {"name": "contaminate", "rate": rate}, **experiment)
+    assert plain["recall"] < 0.5 < 0.95 < defended["recall"]
+
+
+def test_a_constant_column_does_not_hide_a_flipped_region():
+    x, y = blobs(3000)
+    x[:, 0] += 10 * (region := ~y & (x[:, 1] > np.quantile(x[~y, 1], 0.9)))
+    trusted = np.arange(len(y)) < 500
+    rows = Rows.of(np.insert(x, 0, 80, axis=1), y | (region & ~trusted), trusted)
+    verdict = LabelRepair().judge(rows, None, np.random.default_rng(0))
+    assert verdict.relabelled[region & ~trusted].mean() > 0.95
 
 
 def test_contrast_leaves_clean_traffic_nearly_whole():

@@ -14,19 +14,27 @@ import numpy as np
 from scipy.special import bdtr
 
 from fortinids.arrays import Indices, Mask, Matrix, Scores
-from fortinids.defences.base import FEWEST_TRUSTED, Defender, Fit, Plan, Sanitiser, Verdict
+from fortinids.defences.base import (
+    FEWEST_TRUSTED,
+    MIN_TRUSTED_PER_CLASS,
+    Defender,
+    Fit,
+    Plan,
+    Sanitiser,
+    Verdict,
+)
 from fortinids.detectors import AnomalyDetector, Detector
-from fortinids.detectors.distances import mean_of_two_nearest
+from fortinids.detectors.distances import share_within, two_nearest
 from fortinids.detectors.scaling import Scaler
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.detectors.trees.lightgbm import grow
 from fortinids.errors import TooFewRows
 from fortinids.rows import Rows
 
-_MOST_TRUSTED, _FOLDS, _SAMPLE_ROWS = 2000, 5, 5000
-_NEAR = 0.02
+_MOST_TRUSTED, _FOLDS, _SAMPLE_ROWS, _DENSITY_ROWS = 2000, 5, 5000, 3000
+_NEAR, _SMALL_FAMILY = 0.02, 0.005
 # As logs of p-values. The folds share rows, so chance reaches about twice as far as these say.
-_SOME_SIGN, _BEYOND_DOUBT = -5, -15
+_SOME_SIGN, _BEYOND_DOUBT = -6, -15
 _TREES = {"learning_rate": 0.2, "max_bin": 63, "feature_fraction": 0.3, "extra_trees": True}
 
 
@@ -68,32 +76,38 @@ class Contrast(Sanitiser):
                 "with --trusted, or in a study set trusted_rows."
             )
         learnt, forests = _told_from_trusted(rows.x, fair, others, rng)
-        far = _far_from_trusted(rows.x, fair, others, rng)
+        points = Scaler.fit(rows.x, "log-min-max")(rows.x)
+        gaps = two_nearest(points, fair)
+        far = _far_from_trusted(points, gaps, len(fair), others, rng)
         foreign: Scores = np.add(
             *((s - s[fair].mean()) / (s[fair].std() + 1e-6) for s in (learnt, far))
         )
-        limits, chance, excess = _excess(foreign[fair], foreign[others])
-        doubt = np.sort(foreign[fair]).searchsorted(foreign) / (len(fair) + 1)
-        estimate = excess[len(excess) // 3 :].mean() if chance.min() < _SOME_SIGN else excess[0]
-        estimate = max(float(estimate), 0)
-        if chance.min() > _BEYOND_DOUBT:
-            top = chance[: len(fair) // 50 + 1]
-            limit = limits[top.argmin() if top.min() < _SOME_SIGN else 0]
-            found = Evidence.of(doubt, {"is unlike every trusted flow": foreign > limit})
-            return replace(found, contamination=estimate)
+        chance, estimate = _excess(foreign[fair], foreign[others])
+        unvouched = _share_unvouched(points, gaps[:, 0], fair, others, rng)
 
-        presumed = (foreign > np.quantile(foreign[fair], 0.99)) & ~rows.trusted | rows.y
-        likeness = _likeness(rows, presumed, foreign < np.quantile(foreign[fair], 0.75), rng)
-        like_attacks = likeness.total(rows.x)
+        def beyond(values: Scores, share: float) -> Mask:
+            above: Mask = values > np.quantile(values[fair], share)
+            return above
+
+        # A small family hides its like long before it shows as an excess, so this needs no sign.
+        smallest = max(_SMALL_FAMILY, 1.5 / len(fair))
+        common, unlike, parts = unvouched > smallest, beyond(foreign, 1), []
+        if chance < _SOME_SIGN:
+            common = unvouched > smallest / 4
+            unlike = beyond(foreign, 0.85) | beyond(gaps[:, 0], 0.93)
+            weight = min((_SOME_SIGN / 2 - chance) / 20, 0.5) / _FOLDS
+            parts += [(forest, weight) for forest in forests]
+        if chance < _BEYOND_DOUBT or rows.y.sum() >= MIN_TRUSTED_PER_CLASS:
+            presumed = beyond(foreign, 0.99) & ~rows.trusted | rows.y
+            likeness = _likeness(rows, presumed, ~beyond(foreign, 0.75), rng)
+            common |= presumed | (likeness.total(rows.x) > -3)
+            parts.append((likeness, 0.2))
+        trees = Ensemble.weighted(parts) if parts else None
         reasons = {
-            "is of a kind that is common here, and absent from the trusted flows": presumed
-            | (like_attacks > -3),
-            "is not like the trusted flows, in traffic that hides attacks": foreign
-            > np.quantile(foreign[fair], 0.9),
+            "is of a kind that is common here, and absent from the trusted flows": common,
+            "is unlike the trusted flows": unlike,
         }
-        trees = Ensemble.weighted(
-            [(likeness, 0.2), *((forest, 0.5 / _FOLDS) for forest in forests)]
-        )
+        doubt = np.sort(foreign[fair]).searchsorted(foreign) / (len(fair) + 1)
         return replace(Evidence.of(doubt, reasons), contamination=estimate, trees=trees)
 
 
@@ -114,26 +128,36 @@ def _told_from_trusted(
 
 
 def _far_from_trusted(
-    x: Matrix, trusted: Indices, others: Indices, rng: np.random.Generator
+    points: Matrix, gaps: Scores, trusted: int, others: Indices, rng: np.random.Generator
 ) -> Scores:
     """How much farther a row is from the trusted rows than from as many untrusted ones."""
-    points = Scaler.fit(x, "log-min-max")(x)
-    samples = [rng.permutation(others)[: len(trusted)] for _ in range(3)]
-    to_others = np.mean([mean_of_two_nearest(points, sample) for sample in samples], axis=0)
-    ratio: Scores = np.log((mean_of_two_nearest(points, trusted) + _NEAR) / (to_others + _NEAR))
+    samples = [rng.permutation(others)[:trusted] for _ in range(3)]
+    to_others = np.mean([two_nearest(points, sample) for sample in samples], axis=(0, 2))
+    ratio: Scores = np.log((gaps.mean(axis=1) + _NEAR) / (to_others + _NEAR))
     return ratio
 
 
-def _excess(trusted: Scores, others: Scores) -> tuple[Scores, Scores, Scores]:
-    """At each of the highest trusted scores: it, how unlikely the mass above is, and its excess."""
+def _share_unvouched(
+    points: Matrix, gaps: Scores, trusted: Indices, others: Indices, rng: np.random.Generator
+) -> Scores:
+    """For each row, the share of the traffic that is much nearer to it than any trusted row."""
+    sample = rng.permutation(others)[:_DENSITY_ROWS]
+    far, shares = gaps > np.quantile(gaps[trusted], 0.6), np.zeros(len(points))
+    shares[far] = share_within(points[far], 0.7 * gaps[far], points[sample])
+    shares[sample] -= 1 / len(sample)  # A row is no company for itself.
+    return shares
+
+
+def _excess(trusted: Scores, others: Scores) -> tuple[float, float]:
+    """How unlikely the mass above the highest trusted scores is, as a log, and its excess."""
     limits = np.sort(trusted)[::-1][: len(trusted) // 10 + 1]
-    mass, above = (
-        1 - np.sort(others).searchsorted(limits, "right") / len(others),
-        np.arange(len(limits)),
-    )
-    chance = np.log(bdtr(above, len(trusted), mass) + 1e-300)
+    mass = 1 - np.sort(others).searchsorted(limits, "right") / len(others)
+    above = np.arange(len(limits))
+    chance = float(np.log(bdtr(above, len(trusted), mass) + 1e-300).min())
     expected = (above + 1) / (len(trusted) + 1)
-    return limits, chance, (mass - expected) / (1 - expected)
+    excess = (mass - expected) / (1 - expected)
+    estimate = excess[len(excess) // 3 :].mean() if chance < _SOME_SIGN else excess[0]
+    return chance, max(float(estimate), 0)
 
 
 def _likeness(rows: Rows, presumed: Mask, plain: Mask, rng: np.random.Generator) -> Ensemble:

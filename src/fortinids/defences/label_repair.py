@@ -17,6 +17,7 @@ from fortinids.defences.base import Defender, Sanitiser, Verdict
 from fortinids.defences.implausible import impossible_rows, stamped_rows
 from fortinids.defences.label_model import LabelModel
 from fortinids.detectors.base import probability
+from fortinids.detectors.scaling import Scaler
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
 from fortinids.detectors.trees.lightgbm import grow
 from fortinids.parts import Share
@@ -24,6 +25,8 @@ from fortinids.rows import Rows
 
 _FEWEST_ROWS, _FEWEST_TRUSTED_PER_CLASS = 200, 3
 _LOWEST_FLOOR, _HEAVY_NOISE = 0.08, 0.25
+_HIGHEST_FLOOR = 0.48  # Where one class is rare, its surest rows hold some of the other.
+_POOL_ROWS, _POOL_SAMPLE = 100, 6000
 _BY_CHANCE = 1e-3
 _MOST_TRUSTED = 5000
 _BOOSTING = {"num_leaves": 12, "feature_fraction": 0.3, "lambda_l2": 1}
@@ -70,7 +73,7 @@ def _chance_of_wrong_label(rows: Rows, rng: np.random.Generator) -> Scores:
 
     attack, level = y.astype(float), _BY_CHANCE
     floors = _floor(given[~trusted], y[~trusted]), _floor(1 - given[~trusted], ~y[~trusted])
-    if 0 < sum(floors) < 1 and (not is_guided or _floors_agree(floors, given[trusted], y[trusted])):
+    if any(floors) and (not is_guided or _floors_agree(floors, given[trusted], y[trusted])):
         attack = _without_random_flips(rows, model, given, floors, is_guided, rng)
         if min(floors) < _HEAVY_NOISE and is_guided:
             # What is left of the random flips contradicts a few trusted rows too.
@@ -97,7 +100,8 @@ def _floor(chance: Scores, has_label: Mask) -> float:
     if count < 50:
         return 0
     share = float(has_label[np.argsort(chance, kind="stable")[:count]].mean())
-    return share if share - 2 * np.sqrt(share * (1 - share) / count) > _LOWEST_FLOOR else 0
+    is_sign = share - 2 * np.sqrt(share * (1 - share) / count) > _LOWEST_FLOOR
+    return min(share, _HIGHEST_FLOOR) if is_sign else 0
 
 
 def _floors_agree(floors: tuple[float, float], given: Scores, y: Mask) -> bool:
@@ -127,15 +131,37 @@ def _without_random_flips(
     everyone = np.ones(len(y), bool)
     prior = np.clip((given - raised) / (1 - raised - hidden), 0.02, 0.98)
     if min(floors) >= _HEAVY_NOISE:  # The labels say little, and only large regions can be read.
-        smooth = model.predict(y.astype(float), ~rows.trusted, num_leaves=8, min_data_in_leaf=100)
-        prior = np.clip(((given + smooth) / 2 - raised) / (1 - raised - hidden), 0.02, 0.98)
         if is_guided:
-            prior = _from_trusted_rows(rows, prior, rng).clip(0.001, 0.999)
+            guess = _from_trusted_rows(rows, np.zeros(len(y)), rng)
+            prior = _from_trusted_rows(rows, _pooled(rows, guess, rng), rng).clip(0.001, 0.999)
+        else:
+            broad = model.predict(y.astype(float), everyone, num_leaves=8, min_data_in_leaf=100)
+            prior = np.clip(((given + broad) / 2 - raised) / (1 - raised - hidden), 0.02, 0.98)
         sure = np.abs(posterior(prior) - 0.5) > 0.35
         if min(np.bincount(prior[sure] > 0.5, minlength=2)) < _FEWEST_ROWS:
             return posterior(prior)
         return posterior((prior + model.predict(posterior(prior).round(), sure)) / 2)
     return posterior(model.predict(posterior(prior), everyone).clip(0.001, 0.999))
+
+
+def _pooled(rows: Rows, guess: Scores, rng: np.random.Generator) -> Scores:
+    """The mean label of about a hundred like rows.
+
+    The pools are cut along the `guess`, since cuts along such labels would follow their noise.
+    """
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    x, sample = np.arcsinh(rows.x), rng.permutation(len(rows))[:_POOL_SAMPLE]
+    forest = ExtraTreesRegressor(
+        30,
+        min_samples_leaf=max(_POOL_ROWS * len(sample) // len(rows), 1),
+        max_features=0.3,
+        random_state=int(rng.integers(2**31)),
+    ).fit(x[sample], guess[sample] + rng.normal(0, 0.1, len(sample)))
+    votes = ~rows.trusted * (rows.y - 0.5)
+    pools = (tree.apply(x) for tree in forest.estimators_)
+    means = ((np.bincount(pool, votes) / (np.bincount(pool) + 30))[pool] for pool in pools)
+    return 0.5 + sum(means, np.zeros(len(rows))) / len(forest)
 
 
 def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix, level: float) -> bool:
@@ -155,7 +181,7 @@ def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix, level: floa
 def _lie_together(marked: Mask, x: Matrix) -> bool:
     if marked.mean() > 0.25:
         return True
-    points = np.arcsinh(x) / (np.ptp(np.arcsinh(x), axis=0) + 1e-6)
+    points = Scaler.fit(x, "log-min-max")(x)
     squares = np.square(points).sum(axis=1)
     distances = squares - 2 * points[marked] @ points.T
     distances[np.arange(marked.sum()), np.flatnonzero(marked)] = np.inf

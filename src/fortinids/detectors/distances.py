@@ -1,10 +1,13 @@
 """Distances to the nearest of some reference rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fortinids.arrays import Indices, Matrix, Scores
 
 _BLOCK_CELLS = 2**19  # A block of distances stays in cache.
+_ROUNDING = 1e-4
 
 
 def nearest(points: Matrix, references: Matrix) -> Indices:
@@ -22,21 +25,38 @@ def nearest(points: Matrix, references: Matrix) -> Indices:
     return found
 
 
-def mean_of_two_nearest(points: Matrix, references: Indices) -> Scores:
-    """For each point, its mean distance to the nearest two of these points, other than itself."""
+def two_nearest(points: Matrix, references: Indices) -> Scores:
+    """For each point, its distances to the nearest two of these points, other than itself."""
     anchors, own = points[references], np.full(len(points), -1)
     own[references] = np.arange(len(references))
-    norms, found = np.square(anchors).sum(axis=1), np.zeros(len(points))
-    size = _BLOCK_CELLS // len(anchors) + 1
-    for start in range(0, len(points), size):
-        block, selves = points[start : start + size], own[start : start + size]
-        squares, lengths = norms - 2 * block @ anchors.T, np.square(block).sum(axis=1)
+    found = np.zeros((len(points), 2))
+    for rows, squares in _squared_distances(points, anchors):
+        selves = own[rows]
         squares[selves >= 0, selves[selves >= 0]] = np.inf
-        for _ in range(2):
-            cells = np.arange(len(block)), squares.argmin(axis=1)
-            found[start : start + size] += np.sqrt(np.maximum(squares[cells] + lengths, 0)) / 2
+        for place in range(2):
+            cells = np.arange(len(squares)), squares.argmin(axis=1)
+            found[rows, place] = np.sqrt(np.maximum(squares[cells], 0))
             squares[cells] = np.inf
     return found
+
+
+def share_within(points: Matrix, radii: Scores, references: Matrix) -> Scores:
+    """For each point, the share of the references that lie clearly within its radius."""
+    found, limits = np.zeros(len(points)), (np.square(radii) - _ROUNDING).astype(np.float32)
+    for rows, squares in _squared_distances(points, references):
+        found[rows] = np.count_nonzero(squares < limits[rows, None], axis=1) / len(references)
+    return found
+
+
+def _squared_distances(points: Matrix, references: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    def padded(x: Matrix) -> Matrix:
+        return np.column_stack([x, np.square(x).sum(axis=1), np.ones(len(x), np.float32)])
+
+    weights = padded(references).T
+    weights = np.vstack([-2 * weights[:-2], weights[-1], weights[-2]])
+    size = _BLOCK_CELLS // len(references) + 1
+    for start in range(0, len(points), size):
+        yield slice(start, start + size), padded(points[start : start + size]) @ weights
 
 
 def spread_out(

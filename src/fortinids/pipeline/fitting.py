@@ -89,14 +89,16 @@ def fit(recipe: Recipe, rows: Rows, prepared: Prepared, workshop: Workshop) -> F
 def _calibration_rows(rows: Rows, budget: float, labelled: bool, workshop: Workshop) -> Mask:
     """The benign rows to keep out of the fit, and to set the threshold on.
 
-    Attacks hidden among them would raise it. So without labels they are trusted rows, half of
+    Attacks hidden among them would raise it. So without labels they are trusted rows, up to half of
     those drawn at random, if that is enough to vouch for the budget.
     """
     needed, rng = rows_for_budget(budget), workshop.rng("calibration")
     held_out = np.zeros(len(rows), bool)
     verified = np.flatnonzero(rows.sampled & ~rows.y)
     if not labelled and (len(verified) >= needed + FEWEST_TRUSTED):
-        held_out[rng.permutation(verified)[: max(len(verified) // 2, needed)]] = True
+        # One short of a multiple of 1 / budget spends all of the budget, with the fewest rows.
+        count = max((len(verified) // 2 + 1) // (needed + 1), 1) * (needed + 1) - 1
+        held_out[rng.permutation(verified)[:count]] = True
     else:
         usable = ~rows.y & ~rows.trusted
         held_out[usable] = calibration_rows(int(usable.sum()), budget, rng)
