@@ -58,7 +58,8 @@ class MoveTransfer(MoveGradient):
         return super().propose(replace(target, detector=surrogate), moves, x, rng)
 
 
-@jax.jit(static_argnums=1)
+# Fusing the moves' many small formulas takes longer to compile than a whole attack runs.
+@jax.jit(static_argnums=1, compiler_options={"xla_disable_hlo_passes": "fusion"})
 def _descend(scorer: Scorer, moves: Moves, steps: int, x: Array, knobs: Array) -> Array:
     def step(at: int, knobs: Array) -> Array:
         slope = jax.grad(lambda k: scorer(moves.apply(x, k, smooth=True)).sum())(knobs)
