@@ -56,7 +56,8 @@ class Refinement(Sanitiser):
     title = "Refinement"
 
     def judge(self, rows, defender, rng):
-        points, flagged = Scaler.fit(rows.x, "log-min-max")(rows.x), np.zeros(len(rows), bool)
+        points = Scaler.fit(rows.x, "log-min-max")(rows.x)
+        flagged = np.zeros(len(rows), bool)
         for part in np.array_split(rng.permutation(len(rows)), 5):
             distance = ShrunkCovariance().fit(points[part]).mahalanobis(points)
             flagged |= distance > np.quantile(distance, 1 - 2 * ASSUMED)

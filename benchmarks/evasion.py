@@ -23,20 +23,21 @@ from fortinids.workshop import Memo, Workshop
 
 FLOWS, PEER_FLOWS = 2000, 20
 
-protocol, workshop = Protocol(benign_rows=12_000, attack_rows=25_000), Workshop(0, Memo())
+protocol = Protocol(benign_rows=12_000, attack_rows=25_000)
+workshop = Workshop(0, Memo())
 parts = split(read_flows(sys.argv[1:]), protocol, 0)
 prepared = prepare(parts.training, parts.trusted, protocol, workshop)
-model, rng = workshop.fit(DETECTORS.choose("lightgbm"), prepared.rows), np.random.default_rng(0)
+model = workshop.fit(DETECTORS.choose("lightgbm"), prepared.rows)
+rng = np.random.default_rng(0)
 x = rng.permutation(prepared.encoder.transform(parts.test.features)[parts.test.is_attack])
 x = x[model.suspicion(x) > 0.5][:FLOWS]
 
-target, everyone = (
-    Target(model, 0.5, prepared.space, prepared.rows, workshop),
-    np.ones(len(x), bool),
-)
+target = Target(model, 0.5, prepared.space, prepared.rows, workshop)
+everyone = np.ones(len(x), bool)
 ours, found = seconds(lambda: attempt(BlindMoveSearch(), target, x, everyone, rng, cheapest=True))
 
-spread, movable = prepared.rows.x.std(axis=0), np.logical_or(*prepared.moves.effects(x))
+spread = prepared.rows.x.std(axis=0)
+movable = np.logical_or(*prepared.moves.effects(x))
 peer = BlackBoxClassifier(lambda z: np.eye(2)[model.predict(z * spread)], x.shape[1:], 2)
 start = time.perf_counter()
 mask = np.tile(movable, (PEER_FLOWS, 1)).astype(np.float32)

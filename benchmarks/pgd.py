@@ -23,7 +23,8 @@ def in_torch(network):
     for dense in network.layers.layers:
         weight, bias = np.array(dense.weight).T, np.array(dense.bias)
         if len(bias) == 1:
-            weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+            weight = np.vstack([-weight, weight]) / 2
+            bias = np.hstack([-bias, bias]) / 2
         linear = torch.nn.Linear(*weight.shape[::-1])
         linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
         layers += [linear, torch.nn.ReLU()]

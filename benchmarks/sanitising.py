@@ -52,13 +52,15 @@ def after_review(rows, truth, seed):
     return repaired(replace(blind, y=y, trusted=trusted, sampled=sampled), seed)
 
 
-flows, (spec, _) = read_flows(sys.argv[2:]), load_spec("benchmarks/studies/poisoning.toml")
+flows = read_flows(sys.argv[2:])
+spec, _ = load_spec("benchmarks/studies/poisoning.toml")
 trials = [
     entry.trial for entry in expand(spec.model_copy(update={"seeds": int(sys.argv[1])}), 0, flows)
 ]
 errors, times = defaultdict(lambda: defaultdict(list)), defaultdict(list)
 for trial in (t for t in trials if t.poison and not t.recipe.defences and not t.control):
-    parts, workshop = split(flows, trial.protocol, trial.seed), Workshop(trial.seed, Memo())
+    parts = split(flows, trial.protocol, trial.seed)
+    workshop = Workshop(trial.seed, Memo())
     prepared, given = training_set(parts, trial.protocol, trial.poison, workshop)
     x, y = prepared.encoder.transform(parts.test.features), parts.test.is_attack
     ways = {

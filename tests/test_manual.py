@@ -32,7 +32,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for seed, (name, rows) in enumerate({"flows": 2000, "test": 600, "checked": 500}.items()):
         fortinids.simulate(rows, seed=seed).write_csv(folder / f"{name}.csv")
-    zeek, is_benign = fortinids.simulate(2000, dialect="zeek"), pl.col("label") == "BENIGN"
+    zeek = fortinids.simulate(2000, dialect="zeek")
+    is_benign = pl.col("label") == "BENIGN"
     (folder / "conn.log").write_text(as_zeek_log(zeek.filter(is_benign).drop("label")))
     (folder / "incident.log").write_text(as_zeek_log(zeek.filter(~is_benign).drop("label")))
     plain_table(600).rename({"label": "verdict"}).write_csv(folder / "table.csv")

@@ -32,7 +32,8 @@ def test_kept_and_removed_rows_together_are_the_input(cli, tmp_path):
         tmp_path / "t.parquet",
         "--json",
     ).json
-    kept, removed = as_text(tmp_path / "out.csv"), as_text(tmp_path / "out.removed.csv")
+    kept = as_text(tmp_path / "out.csv")
+    removed = as_text(tmp_path / "out.removed.csv")
     assert (found["kept"], found["removed"]) == (kept.height, removed.height)
     assert removed["fortinids_line"].to_list()[-1] == "cut,off"
     both = pl.concat([kept, removed[:-1].select(kept.columns)])

@@ -127,10 +127,8 @@ def test_a_boosted_detector_is_saved_whole(tmp_path):
 
 
 def test_label_repair_on_cicddos2019(real_data):
-    flows, protocol = (
-        read_flows(real_data / "cicddos2019/*.parquet"),
-        {"benign_rows": 12_000, "attack_rows": 25_000},
-    )
+    flows = read_flows(real_data / "cicddos2019/*.parquet")
+    protocol = {"benign_rows": 12_000, "attack_rows": 25_000}
     spec, _ = load_spec(
         {
             "protocol": protocol,

@@ -53,10 +53,8 @@ def test_isolation_forest_scores_as_scikit_learn_does():
 
 def test_dagmms_energy_is_the_negative_log_density():
     rng = np.random.default_rng(0)
-    points, membership = (
-        rng.normal(size=(200, 3)) @ rng.normal(size=(3, 3)),
-        rng.dirichlet([1, 1], 200),
-    )
+    points = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 3))
+    membership = rng.dirichlet([1, 1], 200)
     mixture = Mixture.of(points, membership)
     expected = np.cov(points.T, aweights=membership[:, 0], ddof=0)
     np.testing.assert_allclose(mixture.covariance[0], expected, rtol=1e-3)

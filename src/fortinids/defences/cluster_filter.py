@@ -8,7 +8,7 @@ from fortinids.arrays import Indices, Matrix
 from fortinids.defences.base import Defender, Sanitiser, Verdict
 from fortinids.detectors.distances import nearest
 from fortinids.detectors.scaling import Scaler
-from fortinids.detectors.trees.random_forest import leading_columns
+from fortinids.detectors.trees.leading import leading_columns
 from fortinids.parts import Choice, Count, Share
 from fortinids.rows import Rows
 

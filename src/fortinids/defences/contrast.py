@@ -67,7 +67,8 @@ class Contrast(Sanitiser):
         )
 
     def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
-        benign, others = np.flatnonzero(rows.trusted & ~rows.y), np.flatnonzero(~rows.trusted)
+        benign = np.flatnonzero(rows.trusted & ~rows.y)
+        others = np.flatnonzero(~rows.trusted)
         fair = rng.permutation(benign[rows.sampled[benign]])[:_MOST_TRUSTED]
         if len(fair) < FEWEST_TRUSTED or len(others) < len(fair) / 2:
             raise TooFewRows(

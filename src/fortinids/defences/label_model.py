@@ -38,7 +38,8 @@ class LabelModel:
             subset = self._binned.subset(places.tolist()).construct()
             return subset.set_label(targets[self._learners[places]])
 
-        found, parts = np.zeros(len(targets)), {side: part(side) for side in (False, True)}
+        found = np.zeros(len(targets))
+        parts = {side: part(side) for side in (False, True)}
         for side, others in (False, parts[True]), (True, parts[False]):
             # Stopping early keeps it from learning labels that were flipped at random.
             stop = lightgbm.early_stopping(4, verbose=False, min_delta=1e-4)

@@ -122,10 +122,8 @@ def _without_random_flips(
     y, (raised, hidden) = rows.y, floors
 
     def posterior(prior: Scores) -> Scores:
-        attack, benign = (
-            prior * np.where(y, 1 - hidden, hidden),
-            (1 - prior) * np.where(y, raised, 1 - raised),
-        )
+        attack = prior * np.where(y, 1 - hidden, hidden)
+        benign = (1 - prior) * np.where(y, raised, 1 - raised)
         return np.where(rows.trusted, y, attack / (attack + benign))
 
     everyone = np.ones(len(y), bool)
@@ -172,7 +170,8 @@ def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix, level: floa
     belief, denies = (given if label else 1 - given), y != label
     for least in (0.3, 0.8):
         near = belief > least
-        found, expected = int((near & denies).sum()), float((1 - belief[near]).sum())
+        found = int((near & denies).sum())
+        expected = float((1 - belief[near]).sum())
         if found and pdtrc(found - 1, expected + 0.3) < level:
             return _lie_together(denies[near], x[near])
     return False

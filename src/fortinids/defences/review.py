@@ -24,10 +24,8 @@ def worth_checking(
     if len(rest) <= room or not room:
         return sample, rest[:room]
     scale = Scaler.fit(rows.x, "log-min-max")
-    points, known = (
-        scale(rows.x[rest]),
-        scale(rows.x[np.union1d(sample, np.flatnonzero(rows.trusted))]),
-    )
+    points = scale(rows.x[rest])
+    known = scale(rows.x[np.union1d(sample, np.flatnonzero(rows.trusted))])
     need = np.square(nearest_distance(points, known)) * (1 + doubt[rest]) + 1e-9
     centres = spread_out(points, 4 * room, rng, need)
     gain = np.bincount(nearest(points, points[centres]), np.sqrt(need), len(centres))

@@ -48,7 +48,8 @@ class RONI(Quiz):
         self, candidates: Rows, trusted: Rows, defender: Defender, rng: np.random.Generator
     ) -> Mask:
         trusted = trusted[rng.permutation(len(trusted))[:_MAX_TRUSTED]]
-        points, anchors = _embed(candidates.x, trusted.x), _embed(trusted.x, trusted.x)
+        points = _embed(candidates.x, trusted.x)
+        anchors = _embed(trusted.x, trusted.x)
         between = _squared_distances(anchors, anchors)
         bases = [_draw(trusted.y, share, rng) for share in np.geomspace(0.1, 0.4, self.draws)]
         line = _LinearQuiz(anchors, trusted.y, bases[::4])

@@ -42,7 +42,8 @@ def two_nearest(points: Matrix, references: Indices) -> Scores:
 
 def share_within(points: Matrix, radii: Scores, references: Matrix) -> Scores:
     """For each point, the share of the references that lie clearly within its radius."""
-    found, limits = np.zeros(len(points)), (np.square(radii) - _ROUNDING).astype(np.float32)
+    found = np.zeros(len(points))
+    limits = (np.square(radii) - _ROUNDING).astype(np.float32)
     for rows, squares in _squared_distances(points, references):
         found[rows] = np.count_nonzero(squares < limits[rows, None], axis=1) / len(references)
     return found

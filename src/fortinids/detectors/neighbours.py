@@ -28,7 +28,8 @@ class Neighbours(AnomalyDetector):
     scaling: Scaling = "log-min-max"
 
     def _fit_normal(self, x: Matrix) -> None:
-        rng, size = np.random.default_rng(self.random_state), min(self.sample_rows, len(x))
+        rng = np.random.default_rng(self.random_state)
+        size = min(self.sample_rows, len(x))
         self.scaler_ = Scaler.fit(x, self.scaling)
         rows = np.array([rng.choice(len(x), size, replace=False) for _ in range(self.samples)])
         self.references_ = self.scaler_(x[rows])

@@ -55,7 +55,8 @@ def read_flows(
     label, limit = reading.get("label"), reading.get("max_rows")
     if limit is not None and limit < 1000:
         raise InputError(f"max_rows cannot be {limit}. Give at least 1,000.")
-    ignore, keep = strings(reading.get("ignore", ())), strings(reading.get("keep", ()))
+    ignore = strings(reading.get("ignore", ()))
+    keep = strings(reading.get("keep", ()))
     if labels == "ignored":
         reader = Reader(Matcher(like, [*ignore, label] if label else ignore, keep))
     else:

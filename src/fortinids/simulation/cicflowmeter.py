@@ -86,7 +86,9 @@ def _measure(packets: pl.DataFrame, flows: int) -> dict[str, _Array]:
     if overlong := np.count_nonzero(duration > FLOW_TIMEOUT):
         raise ValueError(f"Expected every flow to end within 120 s; {overlong} last longer.")
 
-    fwd_len, bwd_len, fwd_header = stats(payload, fwd), stats(payload, bwd), stats(header, fwd)
+    fwd_len = stats(payload, fwd)
+    bwd_len = stats(payload, bwd)
+    fwd_header = stats(header, fwd)
     packet_count = fwd_len.count + bwd_len.count
     # Quirk: the first packet is counted twice.
     length = stats(payload, np.repeat(np.arange(len(row)), 1 + first))

@@ -191,7 +191,8 @@ def nfstream(capture: Capture) -> pl.DataFrame:
     measured: dict[str, pl.Expr] = {}
     for prefix, side in {"bidirectional": "all", "src2dst": "fwd", "dst2src": "bwd"}.items():
         sent = SIDES[side]
-        size, time = (SIZE + ETHERNET_HEADER).filter(sent), (pl.col("time") // 1000).filter(sent)
+        size = (SIZE + ETHERNET_HEADER).filter(sent)
+        time = (pl.col("time") // 1000).filter(sent)
         measured |= {
             f"{prefix}_duration_ms": time.max() - time.min(),
             f"{prefix}_packets": sent.sum(),

@@ -155,11 +155,9 @@ def _backdoor_success(
 def _test(
     trial: Trial, model: Model, target: Target, flows: Flows, *, explained: bool = False
 ) -> list[Record]:
-    x, y, clock = (
-        model.encoder.transform(flows.features),
-        flows.is_attack,
-        target.workshop.memo.clock,
-    )
+    x = model.encoder.transform(flows.features)
+    y = flows.is_attack
+    clock = target.workshop.memo.clock
     plain = model.detector.suspicion(x)
     was_right = (plain > model.threshold) == y
     records, lowest = [_measured(flows, plain, model.threshold)], plain

@@ -96,10 +96,8 @@ def attack(
         columns: The inputs of an ONNX model, in order.
         seed: The same seed gives the same result.
     """
-    workshop, limits = (
-        Workshop(checked("seed", seed, Seed), Memo()),
-        Attacker.read(attacker, **budget or {}),
-    )
+    workshop = Workshop(checked("seed", seed, Seed), Memo())
+    limits = Attacker.read(attacker, **budget or {})
     if output is not None:
         format_of(output)
         check_output(output, paths_in(flows) + ([] if isinstance(model, Model) else [model]))
@@ -122,10 +120,8 @@ def attack(
     held = found[workshop.rng("held").permutation(len(found))[:20_000]]
     known = Rows.of(loaded.encoder.transform(held.features), held.is_attack)
     space = Space.learn(known.x, loaded.encoder, DIALECTS[loaded.schema.dialect], moves=moves)
-    target, x = (
-        Target(loaded.detector, loaded.threshold, space, known, workshop),
-        loaded.encoder.transform(tried.features),
-    )
+    target = Target(loaded.detector, loaded.threshold, space, known, workshop)
+    x = loaded.encoder.transform(tried.features)
     attempts = {
         n: attempt(e, target, x, tried.is_attack, workshop.rng(e), cheapest=True)
         for n, e in chosen.items()

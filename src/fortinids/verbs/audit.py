@@ -101,7 +101,8 @@ def audit(
         added = known or simulated_attacks(own.schema, seed)
         extra["attacks"] = "given" if known else "simulated" if added else "none"
         spec, text = load_spec("audit-unlabelled")
-        spec, used = spec if added else spec.without_attacks(), together(own, added, verified)
+        spec = spec if added else spec.without_attacks()
+        used = together(own, added, verified)
     changes = {"seeds": campaign.spec.seeds, "protocol": spec.protocol.model_copy(update=rules)}
     campaign = replace(campaign, spec=spec.model_copy(update=changes), spec_text=text)
     return _audit(campaign, own, used, requirements, progress, **extra)

@@ -57,7 +57,8 @@ class Campaign:
         workers = checked("workers", workers, Annotated[int, Field(ge=1, le=1024)] | None)
         spec, text = load_spec(source)
         spec = spec.model_copy(update={"seeds": seeds or spec.seeds})
-        paths, folder = [path for data in inputs for path in paths_in(data)], Path(output)
+        paths = [path for data in inputs for path in paths_in(data)]
+        folder = Path(output)
         for name in (REPORT, SUMMARY, RESULTS, MODEL, f"{_TRIALS}/lock"):
             check_output(folder / name, paths)
         return cls(spec, text, seed, folder, workers or cores(), cluster)

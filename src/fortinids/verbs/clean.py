@@ -10,6 +10,7 @@ import polars as pl
 from pydantic import Field
 
 from fortinids.defences import Verdict
+from fortinids.defences.defaults import best_defences
 from fortinids.defences.review import worth_checking
 from fortinids.errors import InputError
 from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, paths_in, read_flows
@@ -66,7 +67,8 @@ def clean(
         seed: The same seed gives the same result.
         reading: See `Reading`.
     """
-    workshop, written = Workshop(checked("seed", seed, Seed), Memo()), format_of(output)
+    workshop = Workshop(checked("seed", seed, Seed), Memo())
+    written = format_of(output)
     review = checked("review", review, Annotated[int, Field(ge=10, le=10_000)] | None)
     files = _files(Path(output), bool(review), [flows] if trusted is None else [flows, trusted])
     most = reading["max_rows"] = reading.get("max_rows") or MAX_ROWS
@@ -76,7 +78,8 @@ def clean(
             f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
         )
     verified = None if trusted is None else read_trusted(trusted, found, reading)
-    name = defence or ("label-repair" if found.is_labelled else "contrast" if verified else None)
+    best = best_defences(labelled=found.is_labelled, trusted=bool(verified), moves=False)
+    name = defence or next(iter(best), None)
     if name is None and not review:
         raise InputError(
             f"{found.account.source} has no labels, and attacks in it cannot be told from rare "

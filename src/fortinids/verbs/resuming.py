@@ -18,7 +18,9 @@ _TAIL_BYTES = 2**20
 def records_already_scored(log: Path, schema: Schema, output: Path, written: Format) -> int:
     """How many of the log's records reach up to the output's last flow. In doubt, none."""
     with suppress(OSError, IndexError, InputError, pl.exceptions.PolarsError):
-        last, before, reader = _last_row(output, written), log.stat(), streaming(schema)
+        last = _last_row(output, written)
+        before = log.stat()
+        reader = streaming(schema)
         for block in reader.blocks(log):
             names = [name for name in reader.identity if name in last]
             # Without its time, a later flow could pass for the one that was scored.

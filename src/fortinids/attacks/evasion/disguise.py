@@ -61,7 +61,8 @@ class MoveSearch(Disguise):
         return target.detector.suspicion(x)
 
     def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
-        best, scores = np.zeros((len(x), len(moves.is_free))), self._feedback(target, x)
+        best = np.zeros((len(x), len(moves.is_free)))
+        scores = self._feedback(target, x)
         spent = 0
         while spent < self.queries and len(caught := np.flatnonzero(scores > target.threshold)):
             tries = min(

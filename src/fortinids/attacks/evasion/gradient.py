@@ -19,7 +19,8 @@ def walk(detector: Detector, start: Matrix, y: Mask, box: Box, steps: int, strid
     Only the sign of the gradient is used, and for a classifier that of the score is that of the
     cross-entropy. Unlike the latter, it does not round to zero on rows that the network is sure of.
     """
-    scorer, step = cast(NeuralDetector, detector).scorer_, np.float32(stride) * box.reach
+    scorer = cast(NeuralDetector, detector).scorer_
+    step = np.float32(stride) * box.reach
     towards = np.where(y, -1, 1).astype(np.float32)
     return in_blocks(
         lambda *block: _walk(scorer, step, steps, *block), start, towards, box.low, box.high

@@ -32,7 +32,8 @@ class MoveGradient(Disguise):
 
     def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Knobs:
         scorer = cast(NeuralDetector, target.detector).scorer_
-        best, lowest = np.zeros((len(x), len(moves.is_free))), target.detector.suspicion(x)
+        best = np.zeros((len(x), len(moves.is_free)))
+        lowest = target.detector.suspicion(x)
         for _ in range(self.starts):
             start = moves.draw(len(x), rng).astype(np.float32)
             end = in_blocks(lambda *block: _descend(scorer, moves, self.steps, *block), x, start)

@@ -100,7 +100,8 @@ class Space:
 
     def box(self, x: Matrix, eps: float) -> Box:
         reach = np.minimum(eps * self.spread, _LARGEST)
-        low, high = np.maximum(x - reach, self.floor), np.minimum(x + reach, self.ceiling)
+        low = np.maximum(x - reach, self.floor)
+        high = np.minimum(x + reach, self.ceiling)
         if self.whole.any():
             low = np.where(self.whole, np.ceil(low), low)
             high = np.where(self.whole, np.floor(high), high)

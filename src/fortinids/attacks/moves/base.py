@@ -54,7 +54,8 @@ class Moves(ABC):
             for position, values in self.changes(x, knobs, smooth=smooth).items():
                 moved[:, position] = np.clip(values, -largest, largest)
             return moved
-        changed, xp = self.changes(x, knobs, smooth=smooth), knobs.__array_namespace__()
+        changed = self.changes(x, knobs, smooth=smooth)
+        xp = knobs.__array_namespace__()
         return xp.stack([changed.get(at, x[:, at]) for at in range(x.shape[1])], axis=1)
 
     def times(self, factor: float) -> Self:

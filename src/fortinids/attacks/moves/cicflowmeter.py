@@ -90,11 +90,9 @@ class CICFlowMeterMoves(PacketMoves):
         )
 
     def formulas(self, flow: Flow) -> dict[str, Values]:
-        sent, received, payload = (
-            flow["Tot Fwd Pkts"],
-            flow["Tot Bwd Pkts"],
-            flow["TotLen Fwd Pkts"],
-        )
+        sent = flow["Tot Fwd Pkts"]
+        received = flow["Tot Bwd Pkts"]
+        payload = flow["TotLen Fwd Pkts"]
         seconds = flow["Flow Duration"] / self.per_second
         return {
             "Flow Byts/s": per(payload + flow["TotLen Bwd Pkts"], seconds),

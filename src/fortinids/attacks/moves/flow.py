@@ -58,7 +58,8 @@ class Spread(NamedTuple):
 
     @property
     def deviation(self) -> Values:
-        xp, variance = self.number.__array_namespace__(), per(self.squares, self.number - 1)
+        xp = self.number.__array_namespace__()
+        variance = per(self.squares, self.number - 1)
         return xp.where(variance > 0, xp.sqrt(xp.where(variance > 0, variance, 1)), 0)
 
 

@@ -98,10 +98,8 @@ class PacketMoves(Moves):
         return np.arange(WINDOW + 1) >= TAIL
 
     def unsteady_columns(self, x: Matrix) -> Mask:
-        chosen, found = (
-            set(map(self.dialect.key, (*self.ttls, *self.windows))),
-            np.zeros(x.shape[1], bool),
-        )
+        chosen = set(map(self.dialect.key, (*self.ttls, *self.windows)))
+        found = np.zeros(x.shape[1], bool)
         for key, at in self.positions.items():
             found[at] = key in chosen or bool(re.search(self.unsteady, key))
         return found
@@ -111,7 +109,8 @@ class PacketMoves(Moves):
 
     def changes(self, x: Values, knobs: Values, *, smooth: bool) -> dict[int, Values]:
         flow = self.flow(x, knobs)
-        before, change = self.formulas(flow), self.change(flow, knobs, smooth=smooth)
+        before = self.formulas(flow)
+        change = self.change(flow, knobs, smooth=smooth)
         self.rewrite(flow, change)
         for name, after in self.formulas(flow).items():
             flow.follow(name, before[name], after)
@@ -162,7 +161,8 @@ class PacketMoves(Moves):
 
     def in_words(self, knobs: Knobs) -> str:
         limits = self.attacker
-        padding, added = int(knobs[PADDING] * limits.padding), int(knobs[PACKETS] * limits.packets)
+        padding = int(knobs[PADDING] * limits.padding)
+        added = int(knobs[PACKETS] * limits.packets)
         size = int(knobs[SIZE] * min(limits.packet_size, MTU))
         packets = (
             f"{counted(added, 'packet')} of {counted(size, 'byte')}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fortinids.attacks.poisoning.base import Opening, Tampering, Trigger
-from fortinids.detectors.trees.random_forest import leading_columns
+from fortinids.detectors.trees.leading import leading_columns
 from fortinids.parts import Count, Share
 from fortinids.rows import Rows
 

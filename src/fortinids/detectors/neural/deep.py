@@ -32,7 +32,9 @@ class DeepDetector(NeuralDetector, AnomalyDetector):
         rng = self._start(x)
         if not self.epochs and len(x) > _MOST_ROWS:  # More would never be drawn.
             x = x[rng.choice(len(x), _MOST_ROWS, replace=False)]
-        scaled, rows, stays = self.scorer_.scaled(x), np.arange(len(x)), np.ones(len(x), bool)
+        scaled = self.scorer_.scaled(x)
+        rows = np.arange(len(x))
+        stays = np.ones(len(x), bool)
 
         def select(epoch: int, epochs: int, network: Network) -> Indices:
             nonlocal rows

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from fortinids.arrays import Indices, Mask, Matrix, Scores
+from fortinids.arrays import Mask, Matrix, Scores
 from fortinids.cores import cores
 from fortinids.detectors.base import Classifier
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
@@ -31,12 +29,3 @@ class RandomForest(TreeDetector, Classifier):
 
     def _suspicion(self, x: Matrix) -> Scores:
         return self.ensemble_.total(x) / len(self.ensemble_.roots)
-
-
-def leading_columns(x: Matrix, y: Mask, count: int) -> Indices:
-    """The columns that one decision tree, grown by entropy, leans on most."""
-    from sklearn.tree import DecisionTreeClassifier
-
-    step = len(x) // 10_000 + 1
-    tree = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(x[::step], y[::step])
-    return np.argsort(-tree.feature_importances_, kind="stable")[:count]

@@ -51,7 +51,8 @@ class JsonTable(Table):
             }
             paths = known | labels
         super().__init__(name, list(paths)[: MAX_COLUMNS + 1])
-        self._paths, self._blocks = list(paths.values()), itertools.chain([head], blocks)
+        self._paths = list(paths.values())
+        self._blocks = itertools.chain([head], blocks)
 
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
         paths = {str(at): self._paths[at] for at in wanted}

@@ -1,0 +1,14 @@
+"""Which columns tell attacks from benign flows, for a backdoor and for its defence."""
+
+import numpy as np
+
+from fortinids.arrays import Indices, Mask, Matrix
+
+
+def leading_columns(x: Matrix, y: Mask, count: int) -> Indices:
+    """The columns that one decision tree, grown by entropy, leans on most."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    step = len(x) // 10_000 + 1
+    tree = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(x[::step], y[::step])
+    return np.argsort(-tree.feature_importances_, kind="stable")[:count]
