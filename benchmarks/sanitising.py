@@ -39,12 +39,17 @@ def by_cleanlab(rows, seed):
     return rows[rows.trusted | ~find_label_issues(rows.y.astype(int), chances, n_jobs=1)]
 
 
-def after_review(rows, truth, seed):
-    """With no trusted rows at first, and then the 500 that `clean --review` would pick."""
+def after_review(rows, truth, at_random, seed):
+    """With no trusted rows at first, and then 500 of the poisoned file, with labels corrected."""
     blind = Rows.of(rows.x, rows.y)[~rows.trusted]
     defender = Defender(LIGHTGBM, None, Workshop(seed, Memo()))
     doubt = LabelRepair().verdict(blind, defender).doubt
-    sample, picked = worth_checking(blind, doubt, 500, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    sample, picked = (
+        (rng.permutation(len(blind))[:500], [])
+        if at_random
+        else worth_checking(blind, doubt, 500, rng)
+    )
     sampled, trusted = (
         np.isin(np.arange(len(blind)), some) for some in (sample, [*sample, *picked])
     )
@@ -66,7 +71,8 @@ for trial in (t for t in trials if t.poison and not t.recipe.defences and not t.
     ways = {
         "label repair": (repaired,),
         "cleanlab": (by_cleanlab,),
-        "after a review": (after_review, prepared.rows.y),
+        "review as picked": (after_review, prepared.rows.y, False),
+        "review at random": (after_review, prepared.rows.y, True),
     }
     for name, (way, *more) in ways.items():
         start = time.perf_counter()
