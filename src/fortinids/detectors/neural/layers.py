@@ -8,6 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.lax import optimization_barrier
 
 Activation = Callable[[Array], Array]
 
@@ -24,7 +25,11 @@ class Dense(eqx.Module):
         return cls(weight, np.zeros(outputs, np.float32))  # type: ignore[arg-type]
 
     def __call__(self, x: Array) -> Array:
-        return x @ self.weight + self.bias
+        weight = self.weight
+        if weight.shape[0] > weight.shape[1]:
+            # On a CPU, the gradient is two or three times faster with its narrow side first.
+            weight = optimization_barrier(weight.T).T
+        return x @ weight + self.bias
 
 
 class Stack(eqx.Module):
