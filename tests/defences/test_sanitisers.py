@@ -6,6 +6,7 @@ import pytest
 from support import blobs
 
 import fortinids
+from fortinids.defences.contrast import Contrast
 from fortinids.defences.label_repair import LabelRepair
 from fortinids.flows import read_flows
 from fortinids.rows import Rows
@@ -92,13 +93,37 @@ def test_contrast_drops_a_family_too_small_to_show_as_an_excess(rate):
     assert plain["recall"] < 0.5 < 0.95 < defended["recall"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_contrast_survives_attacks_among_few_trusted_rows():
+    x, y = blobs(3000)
+    trusted = ~y & (np.cumsum(~y) <= 80)
+    floods = x.mean(axis=0) * (1 + 3 * np.eye(2, 6))
+    x[y], x[np.flatnonzero(trusted)[:2]] = np.resize(floods, x[y].shape), floods
+    rows = Rows.of(x, np.zeros(len(y), bool), trusted)
+    verdict = Contrast().judge(rows, None, np.random.default_rng(0))
+    assert verdict.reasons.is_not_null().to_numpy()[y].mean() > 0.99
+
+
 def test_a_constant_column_does_not_hide_a_flipped_region():
     x, y = blobs(3000)
     x[:, 0] += 10 * (region := ~y & (x[:, 1] > np.quantile(x[~y, 1], 0.9)))
     trusted = np.arange(len(y)) < 500
     rows = Rows.of(np.insert(x, 0, 80, axis=1), y | (region & ~trusted), trusted)
     verdict = LabelRepair().judge(rows, None, np.random.default_rng(0))
-    assert verdict.relabelled[region & ~trusted].mean() > 0.95
+    assert verdict.reasons.is_not_null().to_numpy()[region & ~trusted].mean() > 0.99
+    assert verdict.relabelled[region & ~trusted].mean() > 0.8
+
+
+def test_rare_benign_rows_are_not_relabelled_along_with_a_flipped_family():
+    x, y = blobs(3000)
+    row = np.arange(len(y))
+    trusted, family, rare = row < 500, y & (row % 2 == 0), ~y & (row > 2900)
+    x[family, 0] *= 3
+    x[rare] = x[family][: rare.sum()] * [1, 1, 1, 1, 1, 20]
+    rows = Rows.of(x, y & (trusted | ~family), trusted)
+    verdict = LabelRepair().judge(rows, None, np.random.default_rng(0))
+    assert verdict.relabelled[family & ~trusted].mean() > 0.8
+    assert not verdict.relabelled[rare].any()
 
 
 def test_contrast_leaves_clean_traffic_nearly_whole():

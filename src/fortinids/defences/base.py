@@ -17,7 +17,7 @@ from fortinids.parts import Choice
 from fortinids.rows import Rows
 from fortinids.workshop import Workshop
 
-FEWEST_TRUSTED, MIN_TRUSTED_PER_CLASS = 20, 5
+FEWEST_TRUSTED, FEWEST_TRUSTED_PER_CLASS = 20, 5
 
 
 Fit = Callable[[Rows], Detector]
@@ -119,9 +119,9 @@ class Quiz(Sanitiser):
 
     def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
         benign, attacks = np.bincount(rows.y[rows.trusted], minlength=2)
-        if min(benign, attacks) < MIN_TRUSTED_PER_CLASS:
+        if min(benign, attacks) < FEWEST_TRUSTED_PER_CLASS:
             raise TooFewRows(
-                f"{self.title} needs at least {MIN_TRUSTED_PER_CLASS} trusted rows of each class, "
+                f"{self.title} needs {FEWEST_TRUSTED_PER_CLASS} trusted rows of each class, "
                 f"and has {benign} benign and {attacks} attack rows. Give verified flows with "
                 "--trusted, or in a study set trusted_rows."
             )

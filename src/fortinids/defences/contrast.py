@@ -16,7 +16,7 @@ from scipy.special import bdtr
 from fortinids.arrays import Indices, Mask, Matrix, Scores
 from fortinids.defences.base import (
     FEWEST_TRUSTED,
-    MIN_TRUSTED_PER_CLASS,
+    FEWEST_TRUSTED_PER_CLASS,
     Defender,
     Fit,
     Plan,
@@ -98,8 +98,8 @@ class Contrast(Sanitiser):
             unlike = beyond(foreign, 0.85) | beyond(gaps[:, 0], 0.93)
             weight = min((_SOME_SIGN / 2 - chance) / 20, 0.5) / _FOLDS
             parts += [(forest, weight) for forest in forests]
-        if chance < _BEYOND_DOUBT or rows.y.sum() >= MIN_TRUSTED_PER_CLASS:
-            presumed = beyond(foreign, 0.99) & ~rows.trusted | rows.y
+        presumed = beyond(foreign, 0.99) & ~rows.trusted | rows.y
+        if (chance < _BEYOND_DOUBT and presumed.any()) or rows.y.sum() >= FEWEST_TRUSTED_PER_CLASS:
             likeness = _likeness(rows, presumed, ~beyond(foreign, 0.75), rng)
             common |= presumed | (likeness.total(rows.x) > -3)
             parts.append((likeness, 0.2))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from fortinids.arrays import Mask, Matrix
+from fortinids.defences.base import FEWEST_TRUSTED
 from fortinids.rows import Rows
 
-_FEWEST_TRUSTED, _FEWEST_COUNTS = 20, 4
+_FEWEST_COUNTS = 4
 _FEWEST_STAMPED, _LOOKED_AT, _MOST_CANDIDATES = 20, 128, 40
 _SHARED, _UNUSUAL, _LIKE_CHANCE = 0.9, 0.5, 2.2
 _TRIGGER_COLUMNS, _HIGH, _TYPICAL = 3, 1000, 2048
@@ -14,7 +15,7 @@ _TRIGGER_COLUMNS, _HIGH, _TYPICAL = 3, 1000, 2048
 def impossible_rows(rows: Rows) -> Mask:
     """Those with fractions in most of the columns that hold counts in every trusted row."""
     known = rows.x[rows.trusted]
-    if len(known) < _FEWEST_TRUSTED:
+    if len(known) < FEWEST_TRUSTED:
         return np.zeros(len(rows), bool)
     counts = (
         (known == np.rint(known)).all(axis=0)

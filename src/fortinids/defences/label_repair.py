@@ -13,21 +13,22 @@ import numpy as np
 from scipy.special import pdtrc
 
 from fortinids.arrays import Mask, Matrix, Scores
-from fortinids.defences.base import Defender, Sanitiser, Verdict
+from fortinids.defences.base import FEWEST_TRUSTED_PER_CLASS, Defender, Sanitiser, Verdict
 from fortinids.defences.implausible import impossible_rows, stamped_rows
 from fortinids.defences.label_model import LabelModel
 from fortinids.detectors.base import probability
+from fortinids.detectors.distances import nearest_distance, two_nearest
 from fortinids.detectors.scaling import Scaler
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
 from fortinids.detectors.trees.lightgbm import grow
 from fortinids.parts import Share
 from fortinids.rows import Rows
 
-_FEWEST_ROWS, _FEWEST_TRUSTED_PER_CLASS = 200, 3
+_FEWEST_ROWS, _FEWEST_WITNESSES = 200, 5
 _LOWEST_FLOOR, _HEAVY_NOISE = 0.08, 0.25
 _HIGHEST_FLOOR = 0.48  # Where one class is rare, its surest rows hold some of the other.
 _POOL_ROWS, _POOL_SAMPLE = 100, 6000
-_BY_CHANCE = 1e-3
+_BY_CHANCE, _BELIEVED = 1e-3, 0.3
 _MOST_TRUSTED = 5000
 _BOOSTING = {"num_leaves": 12, "feature_fraction": 0.3, "lambda_l2": 1}
 
@@ -69,7 +70,7 @@ def _chance_of_wrong_label(rows: Rows, rng: np.random.Generator) -> Scores:
         return np.zeros(len(rows))
     model = LabelModel(rows.x, rng)
     given = model.predict(y.astype(float), ~trusted)
-    is_guided = np.bincount(y[trusted], minlength=2).min() >= _FEWEST_TRUSTED_PER_CLASS
+    is_guided = np.bincount(y[trusted], minlength=2).min() >= FEWEST_TRUSTED_PER_CLASS
 
     attack, level = y.astype(float), _BY_CHANCE
     floors = _floor(given[~trusted], y[~trusted]), _floor(1 - given[~trusted], ~y[~trusted])
@@ -81,17 +82,13 @@ def _chance_of_wrong_label(rows: Rows, rng: np.random.Generator) -> Scores:
         else:
             is_guided = False
 
-    labels = (True, False) if is_guided else ()
-    if suspects := [
-        c for c in labels if _is_contradicted(c, given[trusted], y[trusted], rows.x[trusted], level)
-    ]:
-        truth = _from_trusted_rows(rows, given, rng)
-        if True in suspects:
-            attack *= np.minimum(truth / np.maximum(given, 0.02), 1)
-        if False in suspects:
-            hidden = 1 - np.minimum((1 - truth) / np.maximum(1 - given, 0.02), 1)
-            attack = np.where(y, attack, np.maximum(attack, hidden))
-    return np.where(trusted, 0, np.abs(attack - y))
+    doubt = np.abs(attack - y)
+    for label in (True, False) if is_guided else ():
+        belief = given if label else 1 - given
+        if _is_contradicted(belief[trusted], y[trusted] != label, rows.x[trusted], level):
+            has_label = y == label
+            doubt[has_label] = _in_flipped_regions(rows, label, belief, doubt, rng)[has_label]
+    return np.where(trusted, 0, doubt)
 
 
 def _floor(chance: Scores, has_label: Mask) -> float:
@@ -130,8 +127,9 @@ def _without_random_flips(
     prior = np.clip((given - raised) / (1 - raised - hidden), 0.02, 0.98)
     if min(floors) >= _HEAVY_NOISE:  # The labels say little, and only large regions can be read.
         if is_guided:
-            guess = _from_trusted_rows(rows, np.zeros(len(y)), rng)
-            prior = _from_trusted_rows(rows, _pooled(rows, guess, rng), rng).clip(0.001, 0.999)
+            guess = _from_trusted_rows(rows, rows.trusted, np.zeros(len(y)), rng)
+            pooled = _pooled(rows, guess, rng)
+            prior = _from_trusted_rows(rows, rows.trusted, pooled, rng).clip(0.001, 0.999)
         else:
             broad = model.predict(y.astype(float), everyone, num_leaves=8, min_data_in_leaf=100)
             prior = np.clip(((given + broad) / 2 - raised) / (1 - raised - hidden), 0.02, 0.98)
@@ -162,13 +160,12 @@ def _pooled(rows: Rows, guess: Scores, rng: np.random.Generator) -> Scores:
     return 0.5 + sum(means, np.zeros(len(rows))) / len(forest)
 
 
-def _is_contradicted(label: bool, given: Scores, y: Mask, x: Matrix, level: float) -> bool:
+def _is_contradicted(belief: Scores, denies: Mask, x: Matrix, level: float) -> bool:
     """Whether more trusted rows deny a label than the label model's own doubt accounts for.
 
     A person's slips deny labels too, but lie scattered, whereas poison takes whole regions.
     """
-    belief, denies = (given if label else 1 - given), y != label
-    for least in (0.3, 0.8):
+    for least in (_BELIEVED, 0.8):
         near = belief > least
         found = int((near & denies).sum())
         expected = float((1 - belief[near]).sum())
@@ -188,16 +185,36 @@ def _lie_together(marked: Mask, x: Matrix) -> bool:
     return bool(together and pdtrc(together - 1, marked.sum() * marked.mean()) < 10 * _BY_CHANCE)
 
 
-def _from_trusted_rows(rows: Rows, hint: Scores, rng: np.random.Generator) -> Scores:
-    """Extra trees and boosted ones, on the trusted rows. They learn where the `hint` holds."""
-    from sklearn.ensemble import ExtraTreesClassifier
+def _in_flipped_regions(
+    rows: Rows, label: bool, belief: Scores, doubt: Scores, rng: np.random.Generator
+) -> Scores:
+    """The chance that `label` is wrong, given the `belief` in it, and the `doubt` so far."""
+    # Trusted rows from elsewhere would teach that any unusual row is of the other class.
+    attack = _from_trusted_rows(rows, rows.trusted & (belief > 0.1), belief, rng)
+    right = np.minimum((attack if label else 1 - attack) / np.maximum(belief, 0.02), 1)
+    wrong: Scores = 1 - (1 - doubt) * right
+    witnesses = np.flatnonzero(rows.trusted & (rows.y != label) & (belief > _BELIEVED))
+    if len(witnesses) < _FEWEST_WITNESSES:
+        return wrong
+    # Far from every row that denies the label, it may as well be right.
+    accused = np.flatnonzero((rows.y == label) & (wrong > 0.5) & (doubt < 0.5))
+    scale = Scaler.fit(rows.x, "log-min-max")
+    known = scale(rows.x[witnesses[:_MOST_TRUSTED]])
+    reach = np.quantile(two_nearest(known, np.arange(len(known)))[:, 0], 0.9) + 1e-3
+    wrong[accused[nearest_distance(scale(rows.x[accused]), known) > reach]] = 0.5
+    return wrong
+
+
+def _from_trusted_rows(rows: Rows, among: Mask, hint: Scores, rng: np.random.Generator) -> Scores:
+    """Extra trees and boosted ones, on some trusted rows. They learn where the `hint` holds."""
+    from sklearn.ensemble import ExtraTreesRegressor
 
     hints = np.repeat(hint[:, None], rows.x.shape[1] // 8 + 1, axis=1)
     x = np.hstack([np.arcsinh(rows.x), hints], dtype=np.float32)
-    known = rng.permutation(np.flatnonzero(rows.trusted))[:_MOST_TRUSTED]
-    forest = ExtraTreesClassifier(max_features=0.3, random_state=int(rng.integers(2**31)))
+    known = rng.permutation(np.flatnonzero(among))[:_MOST_TRUSTED]
+    forest = ExtraTreesRegressor(max_features=0.3, random_state=int(rng.integers(2**31)))
     trees = forest.fit(x[known], rows.y[known]).estimators_
-    votes = Ensemble.of(Tree.from_sklearn(t, t.tree_.value[:, 0, 1]) for t in trees).total(x)
+    votes = Ensemble.of(Tree.from_sklearn(t, t.tree_.value[:, 0, 0]) for t in trees).total(x)
     settings = _BOOSTING | {"min_data_in_leaf": min(10, len(known) // 10)}
     boosted = grow(x[known], rows.y[known], np.ones(len(known)), 100, settings)
     return (votes / len(trees) + probability(boosted.total(x))) / 2
