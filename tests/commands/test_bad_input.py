@@ -65,6 +65,7 @@ def contents(folder):
         ("evaluate absent flows.csv", "no such model file"),
         ("audit flows.csv -o new --require recal>0.9", "Did you mean 'recall'"),
         ("audit flows.csv -o new --require recall", "in quotes"),
+        ("audit flows.csv -o new --require fpr<=5", "above 100%"),
         ("audit flows.csv -o new --workers 0", "workers"),
         ("audit flows.csv -o old.csv", "not a folder"),
         ("study spec.toml --data flows.csv -o new", "Did you mean 'detectors'"),

@@ -1,5 +1,7 @@
 """What the columns and labels of each dialect come to mean."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -140,3 +142,62 @@ def test_a_second_label_column_names_the_family_and_is_no_feature():
     flows = read_flows(table.with_columns(label=(pl.col("attack_cat") != "benign").cast(int)))
     assert flows.label_counts() == {"benign": 80, "flood": 40}
     assert flows.features.columns == ["bytes", "proto", "seconds"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("FIRST_SWITCHED", "LAST_SWITCHED", "flowStartSysUpTime", "flowEndMilliseconds"),
+        *("sourceTransportPort", "Src Pt", "client_port", "pkSeqID", "sourceIPv4Address"),
+        *("attackType", "attackID", "attack_description", "binaryLabel"),
+    ],
+)
+def test_identities_and_second_labels_are_known_in_any_spelling(name):
+    table = plain_table().with_columns((pl.int_range(120) % 7).alias(name))
+    assert read_flows(table).features.columns == ["bytes", "proto", "seconds"]
+
+
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
+def test_times_are_known_by_their_values_unless_kept(unit, kind):
+    table = plain_table().with_columns(
+        start=((1_700_000_000 + pl.int_range(120)) * unit).cast(kind)
+    )
+    assert "start" not in read_flows(table).features
+    assert fortinids.inspect(table)["splits"] == {"time": "start"}
+    assert "start" in read_flows(table, keep="START").schema.numbers
+
+
+@pytest.mark.parametrize(
+    "others", [{"conn_state": "SF"}, {"event_type": "a", "flow_id": "b", "flow_kind": "c"}]
+)
+def test_a_table_that_only_resembles_a_sensors_log_keeps_its_columns(others):
+    flows = read_flows(plain_table().with_columns(**{n: pl.lit(v) for n, v in others.items()}))
+    assert (flows.schema.dialect, flows.schema.numbers) == ("table", ("bytes", "seconds"))
+
+
+def test_labels_under_an_odd_name_are_not_taken_for_normal_traffic():
+    log = fortinids.simulate(300, dialect="zeek").rename({"label": "label_tactic"})
+    with pytest.raises(InputError, match="'label_tactic' seems to hold labels"):
+        read_flows(log, labels="if any")
+    assert not read_flows(log, labels="ignored").is_labelled
+
+
+def test_durations_may_be_written_as_on_a_clock(tmp_path):
+    spelt = ["00:01:02.5", "1 days 01:00:00", "7", "soon"]
+    rows = "".join(f"tcp,SF,1,{duration}\n" for duration in spelt)
+    flows = read(tmp_path, "proto,conn_state,orig_pkts,duration\n" + rows, labels="ignored")
+    assert flows.features["duration"].to_list() == [62.5, 90_000, 7]
+
+
+@pytest.mark.skipif(not Path("/etc/services").exists(), reason="the system names no services")
+def test_ports_may_go_by_the_names_of_their_services(tmp_path):
+    rows = "".join(f"1,2,3,{port}\n" for port in ["https", "DOMAIN", "0x0303", "81", "no-such"])
+    flows = read(tmp_path, "Dur,TotPkts,SrcBytes,Dport\n" + rows, labels="ignored")
+    assert flows.features["Dport"].to_list() == [443, 53, 771, 81]
+
+
+def test_a_column_may_be_named_by_a_number():
+    table = plain_table().rename({"label": "0"})
+    assert read_flows(table, label=0).label_counts() == {"benign": 80, "flood": 40}
+    assert "0" not in read_flows(table, label=0, labels="ignored").features

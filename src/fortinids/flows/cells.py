@@ -1,12 +1,14 @@
 """What a cell holds: a number, nothing, or text."""
 
 import math
+import socket
 from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
+from fortinids.arrays import Scores
 from fortinids.flows.dialects import Role
 
 _NOTHING = ["", "-", "?", "na", "n/a", "null", "none", "(empty)", "#n/a"]
@@ -17,7 +19,8 @@ _ADDRESS_OR_TIME = (
     r"|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ t].*)?|\d+:\d\d[:.].*)$"
 )
 _GUARDED = r"^'\s*([=+@-])"  # As our own CSV keeps a formula from running.
-_MOSTLY = 0.9
+_CLOCK = r"^\s*(?:([0-9]+) days?,? )?([0-9]+):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)\s*$"
+_MOSTLY, _MOST_SERVICES = 0.9, 2000
 
 
 def as_identity(column: pl.Series) -> pl.Series:
@@ -46,7 +49,8 @@ def as_numbers(
 
     Also gives how many values were infinite.
     """
-    parsed = [_parsed(frame[name], unset) for name in names if frame[name].dtype == pl.String]
+    texts = (frame[name] for name in names if frame[name].dtype == pl.String)
+    parsed = [_with_spelt_numbers(_parsed(text, unset), text) for text in texts]
     from_text = {column.name for column in parsed}
     exact = frame.with_columns(parsed) if parsed else frame
     single = exact.cast(dict.fromkeys(names, pl.Float32))
@@ -82,15 +86,44 @@ def _parsed(column: pl.Series, unset: float) -> pl.Series:
     return column.to_frame().select(number).to_series().alias(column.name)
 
 
-def role_shown_by(values: pl.Series) -> Role:
-    """Decide from its values whether a column is a number, a category or an identifier."""
-    if values.dtype.is_numeric():
-        return Role.NUMBER
+def _with_spelt_numbers(numbers: pl.Series, text: pl.Series) -> pl.Series:
+    """Fill in durations that are written as on a clock, and ports that go by a service's name."""
+    if not numbers.has_nulls():
+        return numbers
+    parts = text.str.extract_groups(_CLOCK).struct.unnest().cast(pl.Float64)
+    days, hours, minutes, seconds = parts.get_columns()
+    found = ((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + seconds
+    if text.name.casefold().endswith("port"):
+        names = text.filter(numbers.is_null()).unique().head(_MOST_SERVICES)
+        ports = {name: _port_of(name) for name in names}
+        found = text.replace_strict(ports, default=None, return_dtype=pl.Float64)
+    return numbers.zip_with(numbers.is_not_null(), found)
+
+
+def _port_of(service: str) -> int | None:
+    with suppress(OSError, ValueError):
+        return socket.getservbyname(service.strip().lower())
+    return None
+
+
+def role_shown_by(values: pl.Series, *, kept: bool = False) -> Role:
+    """Decide from its values whether a column is a number, a category or an identifier.
+
+    One that the user has `kept` is never an identifier.
+    """
     sample = values.gather_every(len(values) // 20_000 + 1)
     numbers = _parsed(sample, np.nan)
     filled = sample.filter(numbers.is_not_nan().fill_null(True))
     if numbers.null_count() <= (1 - _MOSTLY) * len(filled):
-        return Role.NUMBER
+        return Role.IDENTITY if not kept and _are_times(numbers.to_numpy()) else Role.NUMBER
     addresses = filled.str.strip_chars().str.to_lowercase().str.contains(_ADDRESS_OR_TIME).sum()
     is_unique = filled.n_unique() > max(_MOSTLY * len(filled), 20)
-    return Role.IDENTITY if addresses >= _MOSTLY * len(filled) or is_unique else Role.CATEGORY
+    identifies = addresses >= _MOSTLY * len(filled) or is_unique
+    return Role.IDENTITY if identifies and not kept else Role.CATEGORY
+
+
+def _are_times(numbers: Scores) -> bool:
+    """Whether nearly all lie in the years 2001 to 2039, as an epoch in any of the usual units."""
+    known = numbers[~np.isnan(numbers)]
+    is_time = ((known >= unit) & (known < 2.2 * unit) for unit in (1e9, 1e12, 1e15, 1e18))
+    return any(inside.sum() > _MOSTLY * len(known) for inside in is_time)

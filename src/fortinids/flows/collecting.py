@@ -9,9 +9,10 @@ import polars as pl
 from fortinids.errors import InputError, choices, listing
 from fortinids.flows.cells import role_shown_by
 from fortinids.flows.columns import FEATURE_ROLES, Matcher
-from fortinids.flows.dialects import ANY_TABLE, Role
+from fortinids.flows.dialects import Role
+from fortinids.flows.dialects.base import words
 from fortinids.flows.files import Sources
-from fortinids.flows.labels import BENIGN, DETAIL, LABEL
+from fortinids.flows.labels import BENIGN, DETAIL, LABEL, holds_labels
 from fortinids.flows.reading import Labelling, Reader
 from fortinids.flows.sampler import Sampler
 from fortinids.flows.table import NUMBER_OF_ROW, Flows, Schema
@@ -46,10 +47,14 @@ def read_flows(
     *,
     labels: Labels = "needed",
     like: Schema | None = None,
+    reviewed: bool = False,
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Flows:
-    """Read flows of one format. With `like`, they must have that schema's columns."""
+    """Read flows of one format. With `like`, they must have that schema's columns.
+
+    If they are `reviewed`, `benign` may be meant for the labels of the trusted flows alone.
+    """
     for key in reading.keys() - Reading.__annotations__:
         raise InputError(f"There is no option {key!r}. {choices(key, Reading.__annotations__)}")
     label, limit = reading.get("label"), reading.get("max_rows")
@@ -58,7 +63,7 @@ def read_flows(
     ignore = strings(reading.get("ignore", ()))
     keep = strings(reading.get("keep", ()))
     if labels == "ignored":
-        reader = Reader(Matcher(like, [*ignore, label] if label else ignore, keep))
+        reader = Reader(Matcher(like, ignore if label is None else [*ignore, str(label)], keep))
     else:
         reader = Reader(
             Matcher(like, ignore, keep), Labelling(label, strings(reading.get("benign", ())))
@@ -73,7 +78,7 @@ def read_flows(
     account.sampled = frame.height if frame.height < account.rows else None
     frame, roles = _settled(frame, _shared_features(reader, shared or ()), reader, labels)
 
-    if reader.label is None and labels != "ignored" and reading.get("benign"):
+    if reader.label is None and labels != "ignored" and reading.get("benign") and not reviewed:
         raise InputError(
             f"{account.source} has no column of labels for --benign. Name it with --label."
         )
@@ -131,19 +136,26 @@ def _settled(
 ) -> tuple[pl.DataFrame, dict[str, Role]]:
     """Let their values decide the columns that the dialect does not know."""
     account, before = reader.account, frame.height
-    shown = {n: role_shown_by(frame[n]) for n, role in roles.items() if role is Role.UNDECIDED}
+    kept = set(map(key := reader.matcher.dialect.key, reader.matcher.keep))
+    shown = {
+        name: role_shown_by(frame[name], kept=key(name) in kept)
+        for name, role in roles.items()
+        if role is Role.UNDECIDED
+    }
     frame = reader.typed(frame, shown)
     account.rows -= before - frame.height
     for name in (name for name, role in shown.items() if role is Role.CATEGORY):
         # Learning from an unnoticed label column would give a detector that only reads it.
-        if frame[name].unique().str.contains(f"^({ANY_TABLE.benign})[.]?$").any():
-            if reader.label is None and labels != "ignored" and name not in reader.matcher.keep:
+        if key(name) not in kept and holds_labels(frame[name]):
+            shown[name] = Role.LEAK
+    account.left_out |= {n: role.value for n, role in shown.items() if role not in FEATURE_ROLES}
+    if reader.label is None and labels != "ignored":
+        for name in (name for name, why in account.left_out.items() if why == Role.LEAK):
+            if name in shown or "label" in words(name):
                 raise InputError(
                     f"{account.source}: column {name!r} seems to hold labels. If so, name it "
                     "with --label. If not, name it with --keep or --ignore."
                 )
-            shown[name] = Role.CATEGORY if name in reader.matcher.keep else Role.LEAK
-    account.left_out |= {n: role.value for n, role in shown.items() if role not in FEATURE_ROLES}
     reader.identity += [name for name, role in shown.items() if role is Role.IDENTITY]
     features = {name: role for name, role in (roles | shown).items() if role in FEATURE_ROLES}
     if not features:

@@ -91,8 +91,12 @@ class Matcher:
 
         The first is as the user says, else as the model learnt, else as the usual names go.
         """
-        key = self.dialect.key
+
+        def key(name: str) -> str:
+            return self.dialect.key(name).replace(" ", "")
+
         positions = {key(name): at for at, name in reversed(list(enumerate(header)))}
+        given = None if given is None else str(given)  # pandas may name a column by a number.
         if given is not None and key(given) not in positions:
             raise InputError(f"{file} has no column {given!r}. {choices(given, header)}")
         learnt = self.schema.label if self.schema else None

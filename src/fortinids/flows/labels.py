@@ -16,6 +16,7 @@ LABEL, DETAIL = " label", " detail"
 MAX_LABELS = 10_000
 
 _YES_OR_NO = ({"0", "1"}, {"false", "true"})
+_REASSURING = r"ok|okay|good|fine|no|none|clean|legit\w*|safe|harmless|expected|fp|false positive"
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,11 @@ def tidy(label: str) -> str:
 
 def fold(label: str) -> str:
     return tidy(label).casefold()
+
+
+def holds_labels(column: pl.Series) -> bool:
+    values = column.unique().cast(pl.String)
+    return values.str.contains(rf"(?i)^\s*({ANY_TABLE.benign})[.]?\s*$").any()
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ def _find_benign(
     advice = f"Its labels are {listing(sorted(present))}. Name the benign ones with --benign."
     may_be_all_attacks = not any(map(_could_be_benign, present))
     absent = {BENIGN, *learnt} if may_be_all_attacks else set()
-    if missing := [label for label in given if fold(label) not in present | absent]:
+    if present and (missing := [label for label in given if fold(label) not in present | absent]):
         raise InputError(f"{where}: no row has the label {listing(missing)}. {advice}")
     if given:
         return set(map(fold, given))
@@ -117,4 +123,4 @@ def _find_benign(
 
 
 def _could_be_benign(label: str) -> bool:
-    return bool(re.search(r"^-?\d|benign|normal|\b(ok|good|no|clean|legit\w*|safe)\b", label))
+    return bool(re.search(rf"^-?\d|benign|normal|\b({_REASSURING})\b", label))

@@ -48,9 +48,7 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     """Each part holds the families in proportion, except the trusted rows, drawn at random."""
     rows = flows.distinct_rows if protocol.duplicates == "collapse" else np.arange(len(flows))
     duplicates, is_attack = len(flows) - len(rows), flows.is_attack
-    marks = flows.identity.get_column(GIVEN_AS_TRUSTED, default=pl.Series())
-    given = marks.is_not_null().arg_true().to_numpy()
-    rows = np.setdiff1d(rows, given, assume_unique=True) if len(given) else rows
+    given, rows = _given_and_others(flows, rows)
     if flows.account.labels or not protocol.unlabelled:
         check_classes(flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows")
     else:
@@ -103,6 +101,15 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     return Split(
         flows[training], verified, flows[validation], flows[tuning], flows[test], duplicates
     )
+
+
+def _given_and_others(flows: Flows, rows: Indices) -> tuple[Indices, Indices]:
+    """Verified rows are often copies of others, and those must not become test rows."""
+    if GIVEN_AS_TRUSTED not in flows.identity:
+        return rows[:0], rows
+    given = np.flatnonzero(flows.identity[GIVEN_AS_TRUSTED].is_not_null())
+    hashes = flows.features.hash_rows().to_numpy()
+    return given, rows[~np.isin(hashes[rows], hashes[given])]
 
 
 def _test_and_rest(

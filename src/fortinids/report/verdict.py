@@ -12,6 +12,7 @@ from fortinids.text import counted, in_sentence, percent
 HARMLESS = 0.01
 """A rise in misses plus false alarms up to this is not called damage."""
 _UNDONE, _EASED = 0.9, 0.25
+_FEW_ATTACKS = 100
 _NO_ATTACKS = "Only false alarms could be measured. To test detection, give --attacks."
 
 
@@ -165,8 +166,10 @@ def _advice(model: Mapping[str, Any], attacks: str) -> str:
         f"catches {percent(model['recall'])} of {'simulated ' * (attacks == 'simulated')}attacks, "
         f"and {percent(model['robust_recall'])} when they are disguised, with"
     )
+    tested = model["test_attacks"]
+    caution = f" Only {tested} of those flows are attacks, so take every recall here as rough."
     return (
         f"{model['title']}, saved as model.fnids. On {model['test_rows']:,} flows that played no "
         f"part in training or choosing it, it {'raises' if attacks == 'none' else catches} "
-        f"{percent(model['fpr'])} false alarms."
+        f"{percent(model['fpr'])} false alarms.{caution * (0 < tested < _FEW_ATTACKS)}"
     )

@@ -58,7 +58,8 @@ def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
         "estimated_contamination",
         *MEASURES,
     )
-    return {"title": title} | {name: row[name] for name in facts}
+    attacks = row["true_positives"] + row["false_negatives"]
+    return {"title": title, "test_attacks": attacks} | {name: row[name] for name in facts}
 
 
 def _validation_error(record: Record) -> float:

@@ -24,7 +24,7 @@ from fortinids.verbs.requirements import Requirement
 from fortinids.verbs.sanitising import repaired
 from fortinids.verbs.scoring import Scoring
 from fortinids.verbs.study import Study
-from fortinids.verbs.train import read_trusted
+from fortinids.verbs.trusted import read_with_trusted
 from fortinids.workshop import Memo, Workshop
 
 SplitBy = Literal["random", "time", "host"]
@@ -74,7 +74,8 @@ def audit(
         unlabelled: Take all flows for normal traffic, even if they have labels.
         attacks: Known attack flows of the same format. Without them, an audit of unlabelled
             flows uses simulated ones.
-        trusted: A few flows that a person has verified. Those without a label are benign.
+        trusted: A few flows that a person has verified. If `flows` have no labels, those without
+            one are benign.
         attacker: A TOML file, or a dictionary of that shape, with the attacker's limits.
         budget: Changes to those limits, such as {"padding": 40}.
         split: Test on random flows, on the latest ones, or on those of other hosts.
@@ -89,9 +90,10 @@ def audit(
         "audit", inputs, output, seed=seed, seeds=seeds, workers=workers, cluster=cluster
     )
     reading["max_rows"] = reading.get("max_rows") or _MAX_ROWS
-    own = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
+    own, verified = read_with_trusted(
+        flows, trusted, "ignored" if unlabelled else "if any", seed, reading
+    )
     known = None if attacks is None else given_attacks(attacks, own.schema, seed)
-    verified = None if trusted is None else read_trusted(trusted, own, reading)
     extra: dict[str, Any] = {"trusted": len(verified or ())}
     if own.is_labelled:
         # Poison that is already there would spoil the test rows too, so it goes first.

@@ -13,7 +13,7 @@ from fortinids.defences import Verdict
 from fortinids.defences.defaults import best_defences
 from fortinids.defences.review import worth_checking
 from fortinids.errors import InputError
-from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, paths_in, read_flows
+from fortinids.flows import NUMBER_OF_ROW, Flows, Reading, Sources, paths_in
 from fortinids.flows.dialects.base import REVIEW_COLUMN, SAMPLED
 from fortinids.flows.files.delimited import UNREADABLE
 from fortinids.flows.files.sources import is_piped
@@ -23,7 +23,7 @@ from fortinids.parts import Seed
 from fortinids.sheets import as_bytes, check_holds, format_of
 from fortinids.verbs.arguments import checked
 from fortinids.verbs.sanitising import judge
-from fortinids.verbs.train import read_trusted
+from fortinids.verbs.trusted import read_with_trusted
 from fortinids.workshop import Memo, Workshop
 
 MAX_ROWS = 5_000_000
@@ -60,7 +60,8 @@ def clean(
     Args:
         flows: Files, folders, globs or data frames, all of one format.
         output: A .csv, .parquet or .jsonl file. The others go to NAME.removed.EXT.
-        trusted: A few flows that a person has verified. Those without a label are benign.
+        trusted: A few flows that a person has verified. If `flows` have no labels, those without
+            one are benign.
         unlabelled: Take all flows for normal traffic, even if they have labels.
         defence: A sanitiser's name, if not the best that the inputs allow.
         review: Also write this many rows to NAME.review.EXT, to be checked and given as `trusted`.
@@ -72,12 +73,13 @@ def clean(
     review = checked("review", review, Annotated[int, Field(ge=10, le=10_000)] | None)
     files = _files(Path(output), bool(review), [flows] if trusted is None else [flows, trusted])
     most = reading["max_rows"] = reading.get("max_rows") or MAX_ROWS
-    found = read_flows(flows, labels="ignored" if unlabelled else "if any", seed=seed, **reading)
+    found, verified = read_with_trusted(
+        flows, trusted, "ignored" if unlabelled else "if any", seed, reading
+    )
     if found.account.sampled:
         raise InputError(
             f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
         )
-    verified = None if trusted is None else read_trusted(trusted, found, reading)
     best = best_defences(labelled=found.is_labelled, trusted=bool(verified), moves=False)
     name = defence or next(iter(best), None)
     if name is None and not review:

@@ -29,7 +29,12 @@ class Requirement:
         measure = parts[1].replace("-", "_")
         if measure not in MEASURES:
             raise InputError(f"There is no measure {measure!r}. {choices(measure, MEASURES)}")
-        return cls(measure, parts[2], float(parts[3]) / (100 if parts[4] else 1))
+        if (limit := float(parts[3]) / (100 if parts[4] else 1)) > 1:
+            raise InputError(
+                f"The requirement {text!r} has a limit above 100%. Write a fraction, such as 0.95, "
+                "or a percentage, such as 95%."
+            )
+        return cls(measure, parts[2], limit)
 
     def check(self, measured: Mapping[str, Any]) -> dict[str, Any]:
         """A value that was not measured fails."""

@@ -13,9 +13,8 @@ from fortinids.defences.defaults import best_defences
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.errors import InputError
 from fortinids.evaluation.thresholds import USUAL_BUDGET, check_budget
-from fortinids.flows import BENIGN, Flows, Reading, Sources, paths_in, read_flows
-from fortinids.flows.collecting import Labels, strings
-from fortinids.flows.labels import fold
+from fortinids.flows import BENIGN, Flows, Reading, Sources, paths_in
+from fortinids.flows.collecting import Labels
 from fortinids.model import Model
 from fortinids.model.model import check_storable
 from fortinids.outputs import PathLike, check_output
@@ -25,6 +24,7 @@ from fortinids.pipeline.finishing import finish
 from fortinids.pipeline.protocol import FalseAlarms
 from fortinids.pipeline.splitting import MIN_ROWS_TO_TRAIN
 from fortinids.verbs.arguments import checked, listed
+from fortinids.verbs.trusted import read_with_trusted
 from fortinids.workshop import Memo, Workshop
 
 
@@ -55,7 +55,8 @@ def train(
         defences: Names of defences to apply in order, or "none". By default, the best that the
             inputs allow.
         unlabelled: Take all flows for normal traffic, even if they have labels.
-        trusted: A few flows that a person has verified. Those without a label are benign.
+        trusted: A few flows that a person has verified. If `flows` have no labels, those without
+            one are benign.
         false_alarms: The share of benign flows that may raise an alert. Without it, a classifier
             alerts if an attack is more likely than not, and an anomaly detector on 1%.
         options: The detector's options, and a defence's as "name.option".
@@ -79,11 +80,10 @@ def train(
     labels: Labels = (
         "needed" if kind and kind.needs_labels else "ignored" if unlabelled else "if any"
     )
-    training = read_flows(flows, labels=labels, seed=seed, **reading)
+    training, verified = read_with_trusted(flows, trusted, labels, seed, reading)
     default = DEFAULT_CLASSIFIER if training.is_labelled else DEFAULT_ANOMALY_DETECTOR
     chosen = chosen or Choice(name=default)
     labelled = Recipe(detector=chosen).needs_labels
-    verified = None if trusted is None else read_trusted(trusted, training, reading)
     usable = _usable(training, labelled, rate)
 
     protocol = Protocol(false_alarms=rate, unlabelled=not labelled, attacker=limits)
@@ -111,16 +111,6 @@ def train(
 def load(path: PathLike) -> Model:
     """Read a model file. It holds only JSON and arrays, so loading runs no code."""
     return Model.load(path)
-
-
-def read_trusted(trusted: Sources, training: Flows, reading: Reading) -> Flows:
-    """Where the training flows have no labels, a blank label is benign too."""
-    if training.is_labelled:
-        return read_flows(trusted, like=training.schema, labels="if any").called(BENIGN)
-    like = training.schema.model_copy(
-        update={"benign": (BENIGN, *map(fold, strings(reading.get("benign", ()))))}
-    )
-    return read_flows(trusted, like=like, labels="as found").called(BENIGN)
 
 
 def _usable(flows: Flows, labelled: bool, budget: float | None) -> Flows:

@@ -42,12 +42,18 @@ _IDENTITY = re.compile(
     r"""
     | unnamed(\ \d+)? | index(\ level\ \d+)? | row(\ number)? | (.*\ )?u?id(\ \d+)?
     | (.*\ )?(ip|ipv[46]|addr|address|mac|oui) | (src|dst|dest)(ip|addr|mac) | [sd]addr
-    | id\ (orig|resp)\ h | id\ orig\ p | (l4\ )?(src|source)\ ?port | sport
+    | id\ (orig|resp)\ h | id\ orig\ p | sport
+    | (.*\ )?(src|source|client)\ ?(transport\ ?)?(port|pt)
+    | (.*\ )?(first|last)\ (seen|switched)(\ \w+)? | flow\ (start|end)(\ \w*seconds|\ sys.*)?
     | ts | (.*\ )?(timestamp|date|datetime) | time | (start|end|last|s|l)\ ?time
     """,
     re.VERBOSE,
 )
-_TIME = r"ts|(.* )?(timestamp|date|datetime)|time|(start|s) ?time|.*(first seen|start) (ms|milli.*)"
+_HUMPS = re.compile("(?<=[a-z0-9])(?=[A-Z])")
+_TIME = (
+    r"ts|(.* )?(timestamp|date|datetime)|time|(start|s) ?time"
+    r"|.*(first ?(seen|switched)|start) ?(ms|\w*seconds)?"
+)
 _HOST = r"(ipv[46] )?(src|source) ?(ip|addr|address)|saddr|sa|id orig h"
 
 
@@ -100,9 +106,10 @@ class Dialect:
             return Role.IDENTITY
         if key in map(self.key, self.derived):
             return Role.NUMBER
-        if plain(column) in LABEL_KEYS or "label" in words(column):
+        spellings = plain(column), plain(_HUMPS.sub(" ", column))
+        if any(s in LABEL_KEYS or {"label", "attack"} & set(s.split()) for s in spellings):
             return Role.LEAK
-        is_identity = _IDENTITY.fullmatch(plain(column))
+        is_identity = any(map(_IDENTITY.fullmatch, spellings))
         return self.other_columns or (Role.IDENTITY if is_identity else Role.UNDECIDED)
 
     def broken(self, keys: Collection[str]) -> Collection[str]:

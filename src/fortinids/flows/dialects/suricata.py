@@ -10,6 +10,7 @@ _COUNTS = "flow.pkts_toserver flow.pkts_toclient flow.bytes_toserver flow.bytes_
 _IDENTITY = "flow.start flow_id src_ip src_port dest_ip"
 _CATEGORIES = "proto app_proto flow.state"
 _INGREDIENTS = "event_type flow.end tcp.tcp_flags_ts tcp.tcp_flags_tc"
+_SIGNS = ["flow pkts toserver"], ["flow id", "src ip", "dest ip"], ["stats uptime"]
 _FLAGS = {"fin": 1, "syn": 2, "rst": 4, "psh": 8, "ack": 16}
 
 
@@ -47,7 +48,7 @@ class Suricata(Dialect):
     def recognises(self, header: Sequence[str]) -> bool:
         # A log may open with events of any other kind.
         keys = set(map(self.key, header))
-        return "event type" in keys and any(key.startswith(("flow ", "stats ")) for key in keys)
+        return any({"event type", *sign} <= keys for sign in _SIGNS)
 
     def time_column(self, identity: Sequence[str]) -> str | None:
         return self._first("flow start", identity)

@@ -1,5 +1,7 @@
 """Zeek's conn.log, as TSV or JSON, and IoT-23's labelled form of it."""
 
+from collections.abc import Sequence
+
 from fortinids.flows.dialects.base import Dialect, Role, count_of, having
 
 _COUNTS = (
@@ -37,3 +39,8 @@ class Zeek(Dialect):
     }
     json_columns = f"{_IDENTITY} id.resp_p proto service conn_state history {_COUNTS}".split()
     unset = 0.0  # An unanswered flow has no duration and no payload.
+
+    def recognises(self, header: Sequence[str]) -> bool:
+        # A table that has renamed the counts, as TON_IoT has, would lose them here.
+        has_counts = {"orig bytes", "orig pkts", "orig ip bytes"} & set(map(self.key, header))
+        return super().recognises(header) and bool(has_counts)

@@ -1,0 +1,68 @@
+"""Verified flows, as people hand them in."""
+
+import polars as pl
+import pytest
+from support import plain_table
+
+import fortinids
+from fortinids import InputError
+from fortinids.pipeline import Protocol, split
+from fortinids.verbs.attack_flows import together
+from fortinids.verbs.trusted import read_with_trusted
+
+LOG = fortinids.simulate(1500, seed=3, dialect="zeek")
+UNLABELLED = LOG.drop("label")
+
+
+def reviewed(benign):
+    return LOG.head(300).with_columns(pl.col("label").replace("BENIGN", benign))
+
+
+def test_labelled_flows_need_labelled_trusted_ones():
+    with pytest.raises(InputError, match="no labels in a column 'label'"):
+        fortinids.train(LOG, trusted=LOG.head(300).rename({"label": "verdict"}))
+
+
+def test_labels_under_another_name_do_not_pass_for_benign():
+    with pytest.raises(InputError, match="'verdict' seems to hold labels"):
+        fortinids.train(UNLABELLED, trusted=LOG.head(300).rename({"label": "verdict"}))
+
+
+@pytest.mark.parametrize("word", ["ok", "Fine", "false positive"])
+def test_a_reviewers_own_word_for_benign_is_asked_about_and_can_be_named(word):
+    with pytest.raises(InputError, match="--benign"):
+        read_with_trusted(UNLABELLED, reviewed(word), "if any", 0, {})
+    _, trusted = read_with_trusted(UNLABELLED, reviewed(word), "if any", 0, {"benign": word})
+    assert trusted.is_attack.tolist() == (LOG["label"].head(300) != "BENIGN").to_list()
+
+
+def test_the_labels_that_are_taken_for_attacks_are_shown(caplog):
+    read_with_trusted(UNLABELLED, reviewed("printer"), "if any", 0, {})
+    assert "taking 300 of 300 flows for attacks, labelled 'printer'" in caplog.text
+
+
+@pytest.mark.parametrize("unlabelled", [False, True])
+def test_copies_of_trusted_rows_are_never_tested_on(unlabelled):
+    table = plain_table(900)
+    own, trusted = read_with_trusted(table, table.head(300), "if any", 0, {})
+    protocol = Protocol(trusted_rows="given", validation_share=0.1, unlabelled=unlabelled)
+    parts = split(together(own, None, trusted), protocol, 0)
+    others = pl.concat(part.features for part in (parts.training, parts.validation, parts.test))
+    assert parts.trusted.features.equals(trusted.features)
+    assert others.height == 600
+    assert others.join(trusted.features, others.columns, "semi").is_empty()
+
+
+def test_an_unlabelled_audit_ships_a_model_that_the_review_defends(tmp_path):
+    audit = fortinids.audit(UNLABELLED, tmp_path, trusted=reviewed(None), seeds=1)
+    assert audit.summary["recommended"]["defence"] == "contrast"
+    assert fortinids.evaluate(audit.model, LOG.tail(1000)).auroc > 0.8
+
+
+def test_an_audit_repairs_the_labels_that_the_trusted_rows_deny(tmp_path):
+    table = plain_table(900).with_columns(pl.col("bytes") + 9000 * (pl.int_range(900) % 6 == 0))
+    hidden = pl.when(pl.col("bytes") > 9000).then(pl.lit("benign")).otherwise("label")
+    poisoned = table.with_columns(label=hidden)
+    audit = fortinids.audit(poisoned, tmp_path, trusted=table.head(150), seeds=1)
+    assert fortinids.evaluate(audit.model, table).recall > 0.99
+    assert "of those flows are attacks" in audit.summary["verdict"]["advice"]
