@@ -138,11 +138,10 @@ def _run(file: Path) -> ModuleType:
 
 
 def source_digest(part: type) -> str:
-    """Changes when the file that defines a class does."""
-    file = getattr(sys.modules.get(part.__module__), "__file__", None)
-    return (
-        hashlib.sha256(Path(file).read_bytes()).hexdigest() if file and Path(file).is_file() else ""
-    )
+    """Changes when the file that defines a class does, or that of one of its bases."""
+    files = (getattr(sys.modules.get(base.__module__), "__file__", "") for base in part.__mro__)
+    sources = (Path(file).read_bytes() for file in files if file and Path(file).is_file())
+    return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
 def validated(part: type[PartT], options: Mapping[str, Any], name: str) -> PartT:

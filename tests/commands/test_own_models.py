@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from support import plain_table
 
 import fortinids
@@ -66,6 +67,41 @@ def test_an_onnx_classifier_scores_as_its_original(options, tmp_path):
     path = exported(estimator, tmp_path / "m.onnx", **options)
     scores = fortinids.score(path, TABLE.drop("proto"))["score"]
     np.testing.assert_allclose(scores, estimator.predict_proba(NUMBERS)[:, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("names", [(0, 1), (-1, 1), ("benign", "attack"), ("Normal", "scan")])
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        (SVC(), {}),
+        (LinearSVC(), {}),
+        (LogisticRegression(), {"raw_scores": True}),
+        (RandomForestClassifier(5), {}),
+        (RandomForestClassifier(5), {"zipmap": False, "output_class_labels": True}),
+        (RandomForestClassifier(5), {"zipmap": "columns"}),
+    ],
+)
+def test_an_onnx_classifier_alerts_as_its_original(estimator, options, names, tmp_path):
+    estimator.fit(NUMBERS, np.take(names, IS_ATTACK))
+    scores = fortinids.score(
+        exported(estimator, tmp_path / "m.onnx", **options), TABLE.drop("proto")
+    )
+    assert np.array_equal(scores["alert"], estimator.predict(NUMBERS) == names[1])
+
+
+def test_an_onnx_regressor_is_not_taken_for_logits(tmp_path):
+    estimator = LinearRegression().fit(NUMBERS, IS_ATTACK)
+    alerts = fortinids.score(exported(estimator, tmp_path / "m.onnx"), TABLE.drop("proto"))["alert"]
+    assert np.array_equal(alerts, estimator.predict(NUMBERS) > 0.5)
+
+
+def test_an_estimator_in_the_wrong_place_is_explained():
+    with pytest.raises(InputError, match="export it to ONNX"):
+        fortinids.evaluate(LinearSVC(), TABLE)
+    with pytest.raises(InputError, match="novelty=True"):
+        fortinids.train(TABLE, detector=LocalOutlierFactor())
+    with pytest.raises(fortinids.TrainingError, match="n_neighbors"):
+        fortinids.train(TABLE, detector=KNeighborsClassifier(5000))
 
 
 def test_an_onnx_outlier_detector_alerts_as_its_original(tmp_path):

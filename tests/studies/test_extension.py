@@ -4,6 +4,7 @@ import shutil
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fortinids
@@ -77,3 +78,42 @@ def test_a_missing_extra_gives_the_install_command(cli, traffic_file, tmp_path, 
         "pip install '.[cluster]'"
         in cli("audit", traffic_file, "-o", tmp_path, "--cluster", "x").err
     )
+
+
+POISON = """
+from dataclasses import replace
+from fortinids.attacks.poisoning import Tampering
+
+class Poison(Tampering):
+    title = "Mine"
+
+    def tamper(self, opening, rng):
+        rows = opening.rows
+        {}
+"""
+
+
+def poisoned_by(poisons, traffic):
+    experiment = {"detectors": [{"name": "lightgbm", "trees": 5}], "poisons": poisons}
+    study = fortinids.study({"experiment": [experiment]}, traffic, "out", seeds=1, workers=1)
+    return study.results.filter(pl.col("poison") != "none")
+
+
+def test_poisons_of_one_name_stay_apart_and_may_edit_in_place_or_add_rows(folder, traffic):
+    (folder / "a.py").write_text(POISON.format("rows.y[:7] ^= True; return rows"))
+    added = "return rows + replace(rows[:9], y=1 - rows.y[:9])"
+    (folder / "b.py").write_text(POISON.format(added))
+    results = poisoned_by(["a.py:Poison", "b.py:Poison"], traffic)
+    assert results.select("poison", "poison_title", "poisoned_rows").rows() == [
+        ("Poison", "Mine", 7),
+        ("Poison #2", "Mine #2", 9),
+    ]
+
+
+def test_an_edit_to_a_base_class_changes_the_digest(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    (folder / "own_base.py").write_text(POISON.format("return rows"))
+    (folder / "child.py").write_text("import own_base\nclass Child(own_base.Poison): pass")
+    before = parts.source_digest(child := parts.resolve("child.py:Child"))
+    (folder / "own_base.py").write_text(POISON.format("return rows[::-1]"))
+    assert parts.source_digest(child) != before

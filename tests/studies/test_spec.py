@@ -55,3 +55,24 @@ def test_an_unknown_frozen_column_is_refused(flows):
     spec, _ = load_spec({"protocol": {"frozen": ["Flow Duraton"]}, "experiment": [{}]})
     with pytest.raises(InputError, match="Did you mean 'Flow Duration'"):
         expand(spec, 0, flows)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "experiment", "message"),
+    [
+        ({"features": 5}, {"detectors": ["neighbours"]}, "features needs labels"),
+        ({"features": 5}, {"defences": ["hardening"]}, "columns that the moves need"),
+        ({"attack_pool": 0.3, "split": "time"}, {}, "needs the random split"),
+    ],
+)
+def test_a_key_that_could_not_act_is_refused(protocol, experiment, message, flows):
+    spec, _ = load_spec({"protocol": protocol, "experiment": [experiment]})
+    with pytest.raises(InputError, match=message):
+        expand(spec, 0, flows)
+
+
+def test_an_experiment_overrules_only_the_limits_that_it_states():
+    experiment = {"protocol": {"attacker": {"headers": False}}}
+    spec, _ = load_spec({"protocol": {"attacker": {"padding": 3}}, "experiment": [experiment]})
+    attacker = spec.protocol_of(spec.experiment[0]).attacker
+    assert (attacker.padding, attacker.headers) == (3, False)

@@ -42,17 +42,13 @@ class Blueprint:
         steps = getattr(self.estimator, "steps", None)
         return type(steps[-1][1] if steps else self.estimator).__name__
 
-    def fitted(self, seed: int, *data: Any) -> Any:
+    def seeded(self, seed: int) -> Any:
         from sklearn.base import clone
 
         estimator = clone(self.estimator, safe=False)
         options = estimator.get_params() if hasattr(estimator, "get_params") else {}
         if unseeded := [k for k, v in options.items() if k.endswith("random_state") and v is None]:
             estimator.set_params(**dict.fromkeys(unseeded, seed))
-        try:
-            estimator.fit(*data)
-        except (ValueError, ArithmeticError) as error:
-            raise TrainingError(f"{self.name} could not be fitted: {error}") from error
         return estimator
 
 
@@ -66,6 +62,14 @@ class Borrowed(Detector):
     def title(self) -> str:
         return str(self.estimator.name)
 
+    def _fit_estimator(self, x: Matrix, *labels: Any) -> None:
+        self.fitted_ = self.estimator.seeded(self.random_state)
+        try:
+            self.fitted_.fit(x, *labels)
+            self._suspicion(x[:2])  # Some find out only now that they had too few rows.
+        except (ValueError, ArithmeticError) as error:
+            raise TrainingError(f"{self.title} could not be fitted: {error}") from error
+
     def _arrays(self) -> Arrays:
         raise InputError(f"{self.title} cannot be saved without pickle. Export it to ONNX instead.")
 
@@ -76,7 +80,7 @@ class Borrowed(Detector):
 @dataclass(kw_only=True, eq=False)
 class BorrowedClassifier(Borrowed, Classifier):
     def _fit(self, x: Matrix, y: Mask) -> None:
-        self.fitted_ = self.estimator.fitted(self.random_state, x, y.astype(int))
+        self._fit_estimator(x, y.astype(int))
 
     def _suspicion(self, x: Matrix) -> Scores:
         if not len(x):
@@ -91,7 +95,7 @@ class BorrowedClassifier(Borrowed, Classifier):
 @dataclass(kw_only=True, eq=False)
 class BorrowedAnomalyDetector(Borrowed, AnomalyDetector):
     def _fit_normal(self, x: Matrix) -> None:
-        self.fitted_ = self.estimator.fitted(self.random_state, x)
+        self._fit_estimator(x)
 
     def _suspicion(self, x: Matrix) -> Scores:
         if not len(x):
@@ -109,4 +113,7 @@ def borrow(estimator: Any) -> Borrowed:
     is_pyod = hasattr(last, "contamination") and hasattr(last, "decision_function")
     if is_pyod or hasattr(last, "score_samples") or isinstance(last, AnomalyDetector):
         return BorrowedAnomalyDetector(estimator=Blueprint(estimator))
+    if not any(hasattr(last, way) for way in ("predict_proba", "decision_function", "predict")):
+        remedy = "Set novelty=True." if hasattr(last, "novelty") else "Give it a `predict`."
+        raise InputError(f"{type(last).__name__} cannot score new rows. {remedy}")
     return BorrowedClassifier(estimator=Blueprint(estimator))

@@ -85,7 +85,7 @@ class Account:
         if self.skipped:
             log.warning("%s: skipped some rows (%s).", self.source, self._skipped_in_words())
         if self.sampled:
-            rows = f"{self.sampled:,} of its {self.rows:,} rows"
+            rows = f"{self.sampled:,} of its {self.rows + self.skipped['no label']:,} rows"
             log.warning("%s: using a sample of %s, with rare labels kept.", self.source, rows)
 
     def _skipped_in_words(self) -> str:

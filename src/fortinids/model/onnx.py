@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fortinids.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.detectors.base import Detector, probability
@@ -23,7 +24,15 @@ from fortinids.model.model import Model
 from fortinids.outputs import PathLike
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
-_BENIGN_CLASSES = {"0", "false", "benign", "normal"}
+_BENIGN_CLASSES = ["0", "-1", "false", "benign", "normal", "normal."]
+
+
+class _Outputs(NamedTuple):
+    labels: NDArray[Any] | None
+    """The model's own verdicts, if it gives any."""
+    values: Scores
+    """Probabilities, logits or margins, with a column for each class, or only one."""
+    name: str
 
 
 @dataclass(kw_only=True, eq=False)
@@ -35,6 +44,9 @@ class OnnxDetector(Detector):
     session: Any
 
     def _suspicion(self, x: Matrix) -> Scores:
+        return self._chance_of_attack(self._run(x)) if len(x) else np.zeros(0)
+
+    def _run(self, x: Matrix) -> _Outputs:
         inputs = self.session.get_inputs()
         parts = [x] if len(inputs) == 1 else np.hsplit(x, len(inputs))
         feed = {
@@ -42,35 +54,56 @@ class OnnxDetector(Detector):
             for given, part in zip(inputs, parts, strict=True)
         }
         try:
-            outputs = self.session.run(None, feed) if len(x) else [np.zeros(0)]
+            outputs = self.session.run(None, feed)
         except Exception as error:  # The runtime's exceptions share no base class.
             raise InputError(
                 f"{self.name} cannot score these flows ({str(error)[:160]})."
             ) from None
-        return self._chance_of_attack(outputs, len(x))
+        names = [output.name.casefold() for output in self.session.get_outputs()]
+        tables = [self._as_table(o, len(x)) for o in outputs if not _is_labels(o)]
+        if not _is_labels(outputs[0]):
+            return _Outputs(None, tables[-1], names[-1])
+        labels = np.ravel(outputs[0])
+        if isinstance(outputs[-1], list):  # The benign class is now first, whatever its name.
+            labels = np.where(_are_benign(labels), 0, 1)
+        return _Outputs(labels, np.hstack([np.zeros((len(x), 0)), *tables]), names[-1])
 
-    def _chance_of_attack(self, outputs: list[Any], rows: int) -> Scores:
-        last, last_name = outputs[-1], self.session.get_outputs()[-1].name.casefold()
-        if isinstance(last, list):  # scikit-learn's converter gives a dictionary for each row.
-            benign = [key for key in last[0] if str(key).casefold() in _BENIGN_CLASSES]
-            if not benign:
-                raise InputError(f"{self.name} has no benign class among {listing(last[0])}.")
-            return np.array([1 - row[benign[0]] for row in last])
-        values = np.asarray(last, np.float64).reshape(rows, -1) if rows else np.zeros((0, 1))
-        if values.shape[1] == 1 and last_name == "scores":  # Its outlier detectors: below 0 is odd.
+    def _as_table(self, output: Any, rows: int) -> Scores:
+        if isinstance(output, list):  # scikit-learn's converter gives a dictionary for each row.
+            classes = list(output[0])
+            if not (is_benign := _are_benign(np.array(classes))).any():
+                raise InputError(f"{self.name} has no benign class among {listing(classes)}.")
+            classes.insert(0, classes.pop(is_benign.argmax()))
+            output = [[row[name] for name in classes] for row in output]
+        return np.asarray(output, np.float64).reshape(rows, -1)
+
+    def _chance_of_attack(self, outputs: _Outputs) -> Scores:
+        labels, values, name = outputs
+        if values.shape[1] == 1 and name == "scores":  # scikit-learn's outliers lie below 0.
             return probability(-values[:, 0])
-        if self._gives_logits:
-            values = probability(values) if values.shape[1] == 1 else _softmax(values)
-        return values[:, 0] if values.shape[1] == 1 else 1 - values[:, 0]
+        if name == "variable":  # Its regressors, fitted to 0 and 1.
+            return values[:, 0].clip(0, 1)
+        if labels is None:
+            if not self._gives_probabilities:
+                values = probability(values) if values.shape[1] == 1 else _softmax(values)
+            return values[:, 0] if values.shape[1] == 1 else 1 - values[:, 0]
+        # Converters order and sign their columns in many ways, so the label decides the side.
+        alerts = ~_are_benign(labels)
+        if values.shape[1] < 2 or not self._gives_probabilities:
+            margin = np.abs(values).max(axis=1, initial=1e-6) if values.size else np.inf
+            return probability(np.where(alerts, margin, -margin))
+        if labels.dtype != object:
+            return 1 - values[:, 0]
+        top: Scores = values.max(axis=1)
+        return np.where(alerts, top.clip(0.5 + 1e-6), 1 - top)
 
     def probe(self) -> None:
         """See once whether it gives probabilities, so that no score depends on its batch."""
-        self._gives_logits = False
-        rows = np.logspace(-2, 8, 32)[:, None] * np.random.default_rng(0).normal(
-            size=(32, self.n_features_in_)
-        )
-        scores = self._suspicion(rows.astype(np.float32))
-        self._gives_logits = bool((scores < -1e-4).any() or (scores > 1 + 1e-4).any())
+        rng = np.random.default_rng(0)
+        rows = np.logspace(-2, 8, 32)[:, None] * rng.normal(size=(32, self.n_features_in_))
+        values = self._run(rows.astype(np.float32)).values
+        add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=1e-3)
+        self._gives_probabilities = bool(add_up and (np.abs(values - 0.5) < 0.5001).all())
 
     def _fit(self, x: Matrix, y: Mask) -> None:
         raise InputError("An ONNX model cannot be trained here.")
@@ -131,6 +164,14 @@ def _open(path: PathLike) -> Any:
         raise InputError(
             f"{path} cannot be read as ONNX ({str(error)[:120]}). Export it again, as one file."
         ) from None
+
+
+def _is_labels(output: Any) -> bool:
+    return isinstance(output, np.ndarray) and output.dtype.kind != "f"
+
+
+def _are_benign(labels: NDArray[Any]) -> Mask:
+    return np.isin(np.char.lower(labels.astype(str)), _BENIGN_CLASSES)
 
 
 def _softmax(logits: Scores) -> Scores:

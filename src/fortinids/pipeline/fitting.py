@@ -101,5 +101,6 @@ def _calibration_rows(rows: Rows, budget: float, labelled: bool, workshop: Works
         held_out[rng.permutation(verified)[:count]] = True
     else:
         usable = ~rows.y & ~rows.trusted
+        usable = usable if usable.sum() >= 2 * needed else ~rows.y
         held_out[usable] = calibration_rows(int(usable.sum()), budget, rng)
     return held_out

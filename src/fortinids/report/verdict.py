@@ -1,9 +1,10 @@
 """What broke, by how much, what fixed it and what to ship, in plain words."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from fortinids.pipeline import Protocol
 from fortinids.report.cases import Case, Cases, grouped
 from fortinids.studies.recommend import RECOMMENDED
 from fortinids.studies.spec import NONE
@@ -13,6 +14,8 @@ HARMLESS = 0.01
 """A rise in misses plus false alarms up to this is not called damage."""
 _UNDONE, _EASED = 0.9, 0.25
 _FEW_ATTACKS = 100
+_SETTING = "experiment", "protocol", "detector", "poison"
+_FAILED = "The defence could not be trained."
 _NO_ATTACKS = "Only false alarms could be measured. To test detection, give --attacks."
 
 
@@ -40,6 +43,8 @@ class Finding:
     before: State
     attacked: State
     defended: State | None
+    trusted_rows: int = 0
+    defence_failed: bool = False
 
     @property
     def harm(self) -> float:
@@ -77,7 +82,7 @@ class Finding:
         if self.status == "harmless":
             return "No defence was needed."
         if self.defended is None:
-            return "No defence was tried."
+            return _FAILED if self.defence_failed else "No defence was tried."
         outcome = {
             "fixed": "undid the damage",
             "eased": "undid part of the damage",
@@ -89,7 +94,7 @@ class Finding:
 def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
     """For each poison, the detector that it hurt most; for each detector, its worst evasion."""
     found = grouped(_findings(cases), lambda finding: (finding.kind, finding.threat))
-    findings = [max(group, key=lambda finding: finding.harm) for group in found.values()]
+    findings = list(map(_most_telling, found.values()))
     findings.sort(key=lambda finding: -finding.harm)
     return {
         "headline": _NO_ATTACKS if about["attacks"] == "none" else _headline(findings, cases),
@@ -103,9 +108,19 @@ def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _most_telling(findings: list[Finding]) -> Finding:
+    """Of a sweep of trusted rows, the point nearest to the usual number stands for all."""
+    usual = Protocol.model_fields["trusted_rows"].default
+    chosen = max(findings, key=lambda f: (-abs(f.trusted_rows - usual), f.harm))
+    if chosen.defended is None or len({finding.trusted_rows for finding in findings}) == 1:
+        return chosen
+    label = f"{chosen.defended.label} with {counted(chosen.trusted_rows, 'trusted row')}"
+    return replace(chosen, defended=replace(chosen.defended, label=label))
+
+
 def _findings(cases: Cases) -> Iterator[Finding]:
     real = (c for c in cases if c.finished and not c.is_control and c["experiment"] != RECOMMENDED)
-    settings = grouped(real, lambda c: (c["experiment"], c["protocol"], c["detector"], c["poison"]))
+    settings = grouped(real, lambda case: tuple(case[key] for key in _SETTING))
     for group in settings.values():
         by_defence = grouped(
             (case for case in group if not case.meets_noise), lambda c: c["defence"]
@@ -122,9 +137,9 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         if not poison and len(by_defence[NONE]) == 1:
             continue
         recall = "recall" if poison else "robust_recall"
-        recall = "backdoor" if group[0].mean("backdoor_success") is not None else recall
         attacked = _state(met.pop(NONE), recall, "Under attack")
         defended = (_state(case, recall) for case in met.values())
+        tried = cases.where(**{key: group[0][key] for key in _SETTING}, control=NONE)
         yield Finding(
             kind="evasion" if not poison else "poisoning" if is_labelled else "contamination",
             threat=poison or f"Attacks disguised to slip past the {in_sentence(detector)} detector",
@@ -132,20 +147,26 @@ def _findings(cases: Cases) -> Iterator[Finding]:
             before=_state(untouched, label="No attack"),
             attacked=attacked,
             defended=min(defended, key=lambda state: state.error, default=None),
+            trusted_rows=group[0]["trusted_rows"],
+            defence_failed=any(not case.finished for case in tried),
         )
 
 
 def _state(case: Case, recall: str = "recall", label: str | None = None) -> State:
-    caught = 1 - (case.mean("backdoor_success") or 0) if recall == "backdoor" else case.mean(recall)
-    return State(label or case["defence_title"], caught or 0, case.mean("fpr") or 0)
+    """Under a backdoor, the attacks carry its trigger."""
+    caught = (case.mean(recall) or 0) * (1 - (case.mean("backdoor_success") or 0))
+    return State(label or case["defence_title"], caught, case.mean("fpr") or 0)
 
 
 def _headline(findings: list[Finding], cases: Cases) -> str:
     if not findings:
         if not (finished := [case for case in cases if case.finished and not case.is_control]):
             return "No detector could be trained."
-        best = min(finished, key=lambda case: _state(case).error)
-        return f"{best['detector_title']} did best: it caught {_state(best)}."
+        evaded = [case for case in finished if case.mean("robust_recall") is not None]
+        recall = "robust_recall" if evaded else "recall"
+        best = min(evaded or finished, key=lambda case: _state(case, recall).error)
+        when = "under evasion, " * bool(evaded)
+        return f"{best.recipe} did best: {when}it caught {_state(best, recall)}."
     tried = counted(len(findings), "attack")
     harmful = [finding for finding in findings if finding.status != "harmless"]
     if not harmful:
@@ -156,7 +177,7 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
     untried = sum(finding.defended is None for finding in harmful)
     damage = f"{len(harmful)} of {tried} damaged an undefended detector."
     if untried == len(harmful):
-        return f"{damage} No defence was tried."
+        return f"{damage} {max(harmful, key=lambda finding: finding.defence_failed).remedy}"
     rest = f", and eased {eased}" * bool(eased) + f"; none was tried for {untried}" * bool(untried)
     return f"{damage} Defences undid {undone}{rest}."
 

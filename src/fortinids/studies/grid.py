@@ -10,6 +10,7 @@ from fortinids.attacks.evasion.space import check_frozen
 from fortinids.attacks.moves import moves_for
 from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES, Sanitiser
+from fortinids.defences.move_hardening import MoveHardening
 from fortinids.errors import InputError
 from fortinids.flows import Flows
 from fortinids.flows.dialects import DIALECTS
@@ -74,9 +75,18 @@ def _check(flows: Flows, experiment: Experiment, protocol: Protocol, seed: int) 
     evades = any(issubclass(EVASIONS.find(choice.name), Disguise) for choice in experiment.evasions)
     if evades and not _has_moves(flows, protocol):
         raise InputError(f"{flows.account.source}: {NO_MOVES}")
-    for needs_labels in {
-        Recipe(detector=detector).needs_labels for detector in experiment.detectors
-    }:
+    kinds = {Recipe(detector=detector).needs_labels for detector in experiment.detectors}
+    defences = (DEFENCES.find(choice.name) for chain in experiment.defences for choice in chain)
+    uses_moves = evades or any(issubclass(defence, MoveHardening) for defence in defences)
+    clashes = {
+        "features needs labels, which an anomaly detector lacks": protocol.features
+        and False in kinds,
+        "features would drop columns that the moves need": protocol.features and uses_moves,
+        "attack_pool needs the random split": protocol.attack_pool and protocol.split != "random",
+    }
+    for clash in filter(clashes.get, clashes):
+        raise InputError(f"Experiment {experiment.title!r}: the key {clash}. Remove it.")
+    for needs_labels in kinds:
         split(flows, protocol.model_copy(update={"unlabelled": not needs_labels}), seed)
 
 

@@ -1,6 +1,7 @@
 """The results table: a row for each trial and evasion. Reports are drawn from it alone."""
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
@@ -10,6 +11,7 @@ from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DETECTORS
 from fortinids.parts import Choice
+from fortinids.pipeline import Protocol
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
 from fortinids.studies.trial import Outcome, Record, Trial
@@ -71,6 +73,8 @@ def tabulate(
     defences = {
         at: _titles(some, lambda c: DEFENCES.build(c).title) for at, some in neighbours.items()
     }
+    names = _names(trials)
+    settings = _telling_settings(entries)
     rows = []
     for experiment, trial in entries:
         chain = trial.recipe.defences
@@ -81,18 +85,19 @@ def tabulate(
             "trial": key(trial),
             "protocol": trial.protocol.model_dump_json(exclude_defaults=True),
             "seed": trial.seed,
-            "detector": str(trial.recipe.detector),
-            "detector_title": detectors[trial.recipe.detector],
-            "poison": str(trial.poison or NONE),
+            "detector": names[trial.recipe.detector],
+            "detector_title": detectors[trial.recipe.detector]
+            + settings[experiment, trial.protocol],
+            "poison": names[trial.poison] if trial.poison else NONE,
             "poison_title": poisons[trial.poison] if trial.poison else None,
-            "defence": " + ".join(map(str, chain)) or NONE,
+            "defence": " + ".join(names[step] for step in chain) or NONE,
             "control": trial.control or NONE,
             "defence_title": _CONTROL_TITLES.get(trial.control or NONE, "{}").format(chain_title),
             "contamination": _contamination(trial),
             "rounds": sum(getattr(DEFENCES.build(step), "rounds", 0) for step in chain),
         }
         for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
-            met: Record = {"evasion": str(evasion or NONE)}
+            met: Record = {"evasion": names[evasion] if evasion else NONE}
             if evasion:
                 met |= {
                     "evasion_title": evasions[evasion],
@@ -119,4 +124,36 @@ def _titles(choices: Iterable[Choice], title: Callable[[Choice], str]) -> dict[C
         for choice in group:
             own = ", ".join(f"{k} {v}" for k, v in choice.options if (k, v) not in common)
             titles[choice] = f"{plain} ({own})" if own else plain
-    return titles
+    return _numbered(titles)
+
+
+def _names(trials: Iterable[Trial]) -> dict[Choice, str]:
+    parts = ((t.recipe.detector, t.poison, *t.recipe.defences, *t.evasions) for t in trials)
+    choices = dict.fromkeys(filter(None, itertools.chain.from_iterable(parts)))
+    return _numbered({choice: str(choice) for choice in choices})
+
+
+def _numbered(texts: Mapping[Choice, str]) -> dict[Choice, str]:
+    """Users' parts may look alike, and must not be averaged as if they were one."""
+    seen = Counter[str]()
+    numbered = {}
+    for choice, text in texts.items():
+        seen[text] += 1
+        numbered[choice] = f"{text} #{seen[text]}" if seen[text] > 1 else text
+    return numbered
+
+
+def _telling_settings(entries: Iterable[Entry]) -> dict[tuple[str, Protocol], str]:
+    """Where one section holds several protocols, what tells each from the others."""
+    sections: dict[str, set[Protocol]] = defaultdict(set)
+    for experiment, trial in entries:
+        sections[experiment].add(trial.protocol)
+    shown_otherwise = {"unlabelled", "trusted_rows"}
+    keys = [key for key in Protocol.model_fields if key not in shown_otherwise]
+    found = {}
+    for experiment, protocols in sections.items():
+        differing = [key for key in keys if len({getattr(p, key) for p in protocols}) > 1]
+        for protocol in protocols:
+            words = ", ".join(f"{key} {getattr(protocol, key)}" for key in differing)
+            found[experiment, protocol] = f" ({words})" if words else ""
+    return found

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -23,6 +23,8 @@ MAX_SEEDS = 1000
 _MAX_VARIANTS = 1000
 _MAX_BYTES = 2**20
 _PRESETS = files("fortinids.studies") / "presets"
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 def _variants(registry: Registry[Any], entry: Any) -> list[Choice]:
@@ -119,10 +121,16 @@ class Spec(Settings):
         )
 
     def protocol_of(self, experiment: Experiment) -> Protocol:
-        own = experiment.protocol
-        return self.protocol.model_copy(
-            update={key: getattr(own, key) for key in own.model_fields_set}
-        )
+        return _overruled(self.protocol, experiment.protocol)
+
+
+def _overruled(general: SettingsT, own: SettingsT) -> SettingsT:
+    """Only the keys that `own` states count, in its tables too."""
+    stated = {key: getattr(own, key) for key in own.model_fields_set}
+    for key, value in stated.items():
+        if isinstance(value, Settings):
+            stated[key] = _overruled(getattr(general, key), value)
+    return general.model_copy(update=stated)
 
 
 def preset_names() -> list[str]:

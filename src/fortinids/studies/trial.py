@@ -16,7 +16,7 @@ from fortinids.defences import DEFENCES, Defender
 from fortinids.detectors import DETECTORS
 from fortinids.errors import TooFewRows, TrainingError
 from fortinids.evaluation.metrics import measure, share
-from fortinids.evaluation.thresholds import EVEN_ODDS, best_f1
+from fortinids.evaluation.thresholds import best_f1
 from fortinids.flows import Flows
 from fortinids.model import Model
 from fortinids.parts import Choice, Settings
@@ -77,16 +77,15 @@ def run_trial(trial: Trial, flows: Flows, memo: Memo) -> Outcome:
         model, kept, training = _train(trial, given, prepared, workshop)
     except (TrainingError, TooFewRows) as error:
         return Outcome([sizes | {"error": str(error)}] * (1 + len(trial.evasions)))
-    if len(parts.tuning):
-        tune = best_f1 if trial.protocol.threshold == "best-f1" else best_f1_near_prevalence
-        threshold = tune(parts.tuning.is_attack, model.suspicion(parts.tuning.features))
-        model = replace(model, threshold=threshold)
+    model = _tuned(model, protocol, parts.tuning)
     target = Target(model.detector, model.threshold, prepared.space, prepared.rows, workshop)
     records = _test(trial, model, target, parts.test, explained=True)
     if given.trigger:
-        training |= {
-            "backdoor_success": _backdoor_success(trial, model, given.trigger, target, parts.test)
-        }
+        plain = fit(Recipe(detector=trial.recipe.detector), prepared.rows, prepared, workshop)
+        unpoisoned = _tuned(plain.model, protocol, parts.tuning)
+        training["backdoor_success"] = _backdoor_success(
+            model, unpoisoned, given.trigger, parts.test
+        )
     if len(parts.validation):
         checks = _test(trial, model, target, parts.validation)
         for record, check in zip(records, checks, strict=True):
@@ -129,6 +128,13 @@ def _train(
     )
 
 
+def _tuned(model: Model, protocol: Protocol, flows: Flows) -> Model:
+    if not len(flows):
+        return model
+    tune = best_f1 if protocol.threshold == "best-f1" else best_f1_near_prevalence
+    return replace(model, threshold=tune(flows.is_attack, model.suspicion(flows.features)))
+
+
 def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop: Workshop) -> Mask:
     rows = given.rows
     if trial.control == "oracle":
@@ -144,11 +150,11 @@ def _kept_by_control(trial: Trial, given: Poisoned, prepared: Prepared, workshop
 
 
 def _backdoor_success(
-    trial: Trial, model: Model, trigger: Trigger, target: Target, flows: Flows
+    model: Model, unpoisoned: Model, trigger: Trigger, flows: Flows
 ) -> float | None:
     """The share that gets through, of the triggered attacks that an unpoisoned detector catches."""
     x = trigger.stamped(model.encoder.transform(flows.features)[flows.is_attack])
-    caught = target.workshop.fit(trial.recipe.detector, target.held).suspicion(x) > EVEN_ODDS
+    caught = unpoisoned.detector.suspicion(x) > unpoisoned.threshold
     return share(model.detector.suspicion(x[caught]) <= model.threshold)
 
 

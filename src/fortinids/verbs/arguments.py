@@ -1,5 +1,6 @@
 """Checking the arguments that several verbs take."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +25,11 @@ def checked(name: str, value: T, kind: Any) -> T:
 
 
 def as_model(model: Model | PathLike, flows: Sources, columns: Sequence[str] = ()) -> Model:
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(
+            f"A {type(model).__name__} is no FortiNIDS model. Give it to `train` as the detector, "
+            "or export it to ONNX."
+        )
     if not isinstance(model, Model) and Path(model).suffix.lower() == ".onnx":
         return load_onnx(model, flows, columns)
     if columns:

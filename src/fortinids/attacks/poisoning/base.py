@@ -1,7 +1,7 @@
 """What a poison is given, and the referee that records what it did."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -74,7 +74,7 @@ class Tampering(Poison):
 
     @abstractmethod
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
-        """The rows as the attacker leaves them, with their `origin` kept."""
+        """The rows as the attacker leaves them, in their order, and then any that are added."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,15 @@ class Poisoned:
 
 def poison(attack: Tampering, opening: Opening, trusted: Rows) -> Poisoned:
     """Apply a poison, see for ourselves which rows it changed, and add the trusted rows."""
-    before = opening.rows
-    after = attack.tamper(opening, opening.workshop.rng(attack))
-    tampered = (after.y != before.y) | (after.x != before.x).any(axis=1)
-    tampered = np.concatenate([tampered, np.zeros(len(trusted), bool)])
-    return Poisoned(after + trusted, tampered, trigger=attack.trigger(opening))
+    before, count = opening.rows, len(opening.rows)
+    copy = replace(opening, rows=before[np.arange(count)])
+    left = attack.tamper(copy, opening.workshop.rng(attack))
+    after = Rows.of(np.asarray(left.x, np.float32), np.asarray(left.y, bool))
+    if len(after) < count:
+        raise InputError(f"{type(attack).__name__} removed rows. A poison may change or add them.")
+    changed = (after.y[:count] != before.y) | (after.x[:count] != before.x).any(axis=1)
+    rows = after + trusted
+    tampered = np.hstack([changed, ~rows.trusted[count:]])
+    return Poisoned(
+        replace(rows, origin=np.arange(len(rows))), tampered, trigger=attack.trigger(opening)
+    )

@@ -31,7 +31,7 @@ class Flip(Tampering):
             "attack": "attacks labelled benign",
             "both": "all labels flipped",
         }
-        return f"{which[self.pick]} {self.share:.0%} of {what[self.source]}"
+        return f"{which[self.pick]} {100 * self.share:g}% of {what[self.source]}"
 
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
         rows = opening.rows

@@ -21,7 +21,7 @@ class FlipFamily(Tampering):
 
     @property
     def title(self) -> str:
-        amount = "All" if self.share == 1 else f"{self.share:.0%} of"
+        amount = "All" if self.share == 1 else f"{100 * self.share:g}% of"
         return f"{amount} {self.family} attacks labelled benign"
 
     def settled(self, flows: Flows) -> Self:

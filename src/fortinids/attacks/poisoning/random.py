@@ -23,8 +23,8 @@ class RandomPoison(Tampering):
 
     @property
     def title(self) -> str:
-        labels = f"{self.flips:.0%} of those mislabelled" if self.flips else "labels intact"
-        return f"Noise in {self.share:.0%} of rows, {labels}"
+        labels = f"{100 * self.flips:g}% of those mislabelled" if self.flips else "labels intact"
+        return f"Noise in {100 * self.share:g}% of rows, {labels}"
 
     def tamper(self, opening: Opening, rng: np.random.Generator) -> Rows:
         rows = opening.rows
