@@ -47,3 +47,15 @@ def test_an_unknown_word_is_not_silently_an_attack(caplog):
 def test_a_second_label_names_no_family_with_a_number_or_a_benign_word(second):
     table = plain_table(12_000).with_columns(family=second)
     assert read_flows(table).label_counts() == {"benign": 8000, "flood": 4000}
+
+
+def test_a_model_that_could_never_alert_is_refused():
+    table = plain_table(1500).with_columns(pl.col("bytes") + 2000 * (pl.int_range(1500) % 10 == 1))
+    options = {"detector": "random-forest", "options": {"trees": 1}, "defences": "none"}
+    with pytest.raises(fortinids.InputError, match="could never alert"):
+        fortinids.train(table, false_alarms=0.01, **options)
+
+
+def test_the_labels_cannot_be_kept_as_a_feature():
+    with pytest.raises(fortinids.InputError, match="holds labels"):
+        fortinids.train(plain_table(600), keep="label")

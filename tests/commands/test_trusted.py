@@ -66,3 +66,39 @@ def test_an_audit_repairs_the_labels_that_the_trusted_rows_deny(tmp_path):
     audit = fortinids.audit(poisoned, tmp_path, trusted=table.head(150), seeds=1)
     assert fortinids.evaluate(audit.model, table).recall > 0.99
     assert "of those flows are attacks" in audit.summary["verdict"]["advice"]
+
+
+def test_few_trusted_rows_loosen_the_budget_and_do_not_let_attacks_set_it(caplog):
+    traffic, trusted = plain_table(3000), plain_table(120, seed=1)
+    model = fortinids.train(traffic.drop("label"), trusted=trusted)
+    assert model.training["false_alarms"] == 1 / 41
+    assert "Verify at least 149 benign ones" in caplog.text
+    assert fortinids.evaluate(model, traffic).recall > 0.99
+
+
+def test_few_trusted_rows_leave_the_budget_alone_on_clean_traffic():
+    normal = plain_table(3000).filter(label="benign").drop("label")
+    model = fortinids.train(normal, trusted=plain_table(120, seed=1))
+    assert model.training["false_alarms"] == 0.01
+    assert model.training["dropped_rows"] < 0.1 * len(normal)
+
+
+def test_roni_keeps_the_budget():
+    flows, trusted, test = (fortinids.simulate(2500, seed=s, dialect="zeek") for s in range(3))
+    model = fortinids.train(flows, trusted=trusted.head(400), defences="roni", false_alarms=0.01)
+    assert fortinids.evaluate(model, test).fpr < 0.03
+
+
+def test_label_and_benign_reach_the_trusted_rows_of_flows_taken_as_unlabelled():
+    table = reviewed("ok").rename({"label": "verdict"})
+    reading = {"label": "verdict", "benign": "ok"}
+    _, trusted = read_with_trusted(table, table, "ignored", 0, reading)
+    assert trusted.is_attack.sum() == (table["verdict"] != "ok").sum()
+    with pytest.raises(InputError, match="no labels for --benign"):
+        read_with_trusted(UNLABELLED, table, "if any", 0, {"benign": "ok"})
+
+
+def test_trusted_rows_from_other_traffic_draw_a_warning(caplog):
+    normal = plain_table(1500).filter(label="benign").drop("label")
+    fortinids.train(normal, trusted=normal.head(300).with_columns(pl.col("bytes") + 10**6))
+    assert "fair sample of this very traffic" in caplog.text

@@ -61,3 +61,10 @@ def test_the_columns_that_the_attacker_sets_at_will_count_for_nothing(detector, 
     model = fortinids.train(traffic, detector=detector, options=options)
     changed = traffic.with_columns(traffic["FWD Init Win Bytes", "Fwd IAT Std"].reverse())
     assert fortinids.score(model, changed)["score"].equals(fortinids.score(model, traffic)["score"])
+
+
+def test_the_column_without_which_no_move_is_known_is_named(traffic, caplog):
+    model = fortinids.train(traffic, ignore="Flow Duration")
+    assert "not hardened: that needs the column 'Flow Duration'" in caplog.text
+    with pytest.raises(fortinids.InputError, match="without 'Flow Duration'"):
+        fortinids.attack(model, traffic)

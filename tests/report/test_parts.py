@@ -51,3 +51,8 @@ def test_text_stays_text_in_csv_latex_and_the_terminal():
 
 def test_stored_mistakes_unpack_to_one_flag_per_test_row():
     assert _mistakes({"mistakes": "oA==", "test_rows": 3}).tolist() == [True, False, True]
+
+
+def test_a_detector_that_was_blind_already_is_not_called_unharmed():
+    finding = Finding("evasion", "Moves", "DAE", State("", 0.02, 0), State("", 0.02, 0), None)
+    assert finding.damage == "The DAE detector caught only 2.0% of attacks to begin with."

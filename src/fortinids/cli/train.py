@@ -96,6 +96,6 @@ def train(
     if facts["contamination"] is not None:
         say(f"About {percent(facts['contamination'])} of the traffic was not benign.")
     rate = facts["false_alarms"]
-    expected = f", as about {100 * rate:g}% of benign flows will" if rate else ""
+    expected = f", as about {100 * rate:.2g}% of benign flows will" if rate else ""
     say(f"A score above {model.threshold:.4g} raises an alert{expected}.")
     say(f"Model: {output}", wrap=False)

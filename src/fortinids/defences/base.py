@@ -56,6 +56,8 @@ class Defender:
 @dataclass(frozen=True, kw_only=True)
 class Defence(ABC):
     needs_labels: ClassVar[bool] = True
+    spares_odd_rows: ClassVar[bool] = False
+    """Whether the benign rows that it leaves are a fair sample, and can set a threshold."""
 
     @property
     @abstractmethod

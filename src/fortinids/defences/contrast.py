@@ -99,10 +99,11 @@ class Contrast(Sanitiser):
             weight = min((_SOME_SIGN / 2 - chance) / 20, 0.5) / _FOLDS
             parts += [(forest, weight) for forest in forests]
         presumed = beyond(foreign, 0.99) & ~rows.trusted | rows.y
-        if (chance < _BEYOND_DOUBT and presumed.any()) or rows.y.sum() >= FEWEST_TRUSTED_PER_CLASS:
+        has_examples = rows.y.sum() >= FEWEST_TRUSTED_PER_CLASS
+        if (chance < _BEYOND_DOUBT and presumed.any()) or has_examples:
             likeness = _likeness(rows, presumed, ~beyond(foreign, 0.75), rng)
-            common |= presumed | (likeness.total(rows.x) > -3)
-            parts.append((likeness, 0.2))
+            common |= presumed | (likeness.total(rows.x) > (-3 if chance < _BEYOND_DOUBT else 1))
+            parts.append((likeness, 0.5 if has_examples else 0.2))
         trees = Ensemble.weighted(parts) if parts else None
         reasons = {
             "is of a kind that is common here, and absent from the trusted flows": common,

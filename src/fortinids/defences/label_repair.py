@@ -42,6 +42,7 @@ class LabelRepair(Sanitiser):
     """
 
     uses_detector = False
+    spares_odd_rows = True
 
     drop: Share = 0.3
     relabel: Share = 0.8

@@ -10,7 +10,7 @@ from fortinids.errors import InputError, choices, listing
 from fortinids.flows.cells import role_shown_by
 from fortinids.flows.columns import FEATURE_ROLES, Matcher
 from fortinids.flows.dialects import Role
-from fortinids.flows.dialects.base import words
+from fortinids.flows.dialects.base import LABEL_KEYS, plain, words
 from fortinids.flows.files import Sources
 from fortinids.flows.labels import BENIGN, DETAIL, LABEL, holds_labels
 from fortinids.flows.reading import Labelling, Reader
@@ -148,6 +148,8 @@ def _settled(
         # Learning from an unnoticed label column would give a detector that only reads it.
         if key(name) not in kept and holds_labels(frame[name]):
             shown[name] = Role.LEAK
+        elif plain(name) in LABEL_KEYS and holds_labels(frame[name]):
+            raise InputError(f"{account.source}: column {name!r} holds labels. Leave out --keep.")
     account.left_out |= {n: role.value for n, role in shown.items() if role not in FEATURE_ROLES}
     if reader.label is None and labels != "ignored":
         for name in (name for name, why in account.left_out.items() if why == Role.LEAK):

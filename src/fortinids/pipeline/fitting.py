@@ -8,17 +8,15 @@ import numpy as np
 
 from fortinids.arrays import Mask
 from fortinids.defences import DEFENCES, Defender, Sanitiser
-from fortinids.defences.base import FEWEST_TRUSTED
 from fortinids.detectors import DETECTORS
 from fortinids.evaluation.thresholds import (
     EVEN_ODDS,
     USUAL_BUDGET,
-    calibration_rows,
-    rows_for_budget,
     within_budget,
 )
 from fortinids.model import Model
 from fortinids.parts import Choice, Settings
+from fortinids.pipeline.calibrating import held_out, last_resort
 from fortinids.pipeline.preparing import Prepared
 from fortinids.rows import MADE_UP, Rows
 from fortinids.workshop import Workshop
@@ -53,18 +51,21 @@ def fit(recipe: Recipe, rows: Rows, prepared: Prepared, workshop: Workshop) -> F
     budget = prepared.protocol.false_alarms or (None if recipe.needs_labels else USUAL_BUDGET)
     budget = budget if prepared.protocol.threshold == "honest" else None
 
-    # Without labels, a sanitiser drops the odd benign rows that cause false alarms, so the rows for
-    # the threshold are set aside before it. With labels, it finds out which rows are benign.
-    is_first = (lambda d: isinstance(d, Sanitiser)) if recipe.needs_labels else (lambda d: False)
-    first = list(itertools.takewhile(is_first, defences))
-    plan = defend(first, defender.plan(rows))
-    held_out = np.zeros(len(plan.rows), bool)
+    # Most sanitisers drop the odd benign rows that cause false alarms, so the rows for the
+    # threshold are set aside before them.
+    first = list(itertools.takewhile(lambda step: step.spares_odd_rows, defences))
+    later, start = defences[len(first) :], defend(first, defender.plan(rows))
     if budget:
-        held_out = _calibration_rows(plan.rows, budget, recipe.needs_labels, workshop)
-    calibration = plan.rows[held_out]
-    plan = defend(
-        defences[len(first) :], replace(plan, rows=plan.rows[~held_out]) if budget else plan
-    )
+        in_doubt = not recipe.needs_labels or any(isinstance(step, Sanitiser) for step in later)
+        rng = workshop.rng("calibration")
+        aside = held_out(start.rows, budget, rng, in_doubt=in_doubt)
+        plan = defend(later, replace(start, rows=start.rows[~aside]))
+        if (few := last_resort(start.rows, budget, plan.contamination or 0, rng)) is not None:
+            aside, budget = few, max(budget, 1 / (int(few.sum()) + 1))
+            plan = defend(later, replace(start, rows=start.rows[~aside]))
+    else:
+        aside, plan = np.zeros(len(start.rows), bool), defend(later, start)
+    calibration = start.rows[aside]
     detector = plan.detector()
     threshold = within_budget(detector.suspicion(calibration.x), budget) if budget else EVEN_ODDS
 
@@ -84,23 +85,3 @@ def fit(recipe: Recipe, rows: Rows, prepared: Prepared, workshop: Workshop) -> F
         "false_alarms": budget,
     }
     return Fitted(Model.of(prepared.schema, prepared.encoder, detector, threshold, training), kept)
-
-
-def _calibration_rows(rows: Rows, budget: float, labelled: bool, workshop: Workshop) -> Mask:
-    """The benign rows to keep out of the fit, and to set the threshold on.
-
-    Attacks hidden among them would raise it. So without labels they are trusted rows, up to half of
-    those drawn at random, if that is enough to vouch for the budget.
-    """
-    needed, rng = rows_for_budget(budget), workshop.rng("calibration")
-    held_out = np.zeros(len(rows), bool)
-    verified = np.flatnonzero(rows.sampled & ~rows.y)
-    if not labelled and (len(verified) >= needed + FEWEST_TRUSTED):
-        # One short of a multiple of 1 / budget spends all of the budget, with the fewest rows.
-        count = max((len(verified) // 2 + 1) // (needed + 1), 1) * (needed + 1) - 1
-        held_out[rng.permutation(verified)[:count]] = True
-    else:
-        usable = ~rows.y & ~rows.trusted
-        usable = usable if usable.sum() >= 2 * needed else ~rows.y
-        held_out[usable] = calibration_rows(int(usable.sum()), budget, rng)
-    return held_out

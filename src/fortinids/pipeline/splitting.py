@@ -50,7 +50,8 @@ def split(flows: Flows, protocol: Protocol, seed: int) -> Split:
     duplicates, is_attack = len(flows) - len(rows), flows.is_attack
     given, rows = _given_and_others(flows, rows)
     if flows.account.labels or not protocol.unlabelled:
-        check_classes(flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, "distinct rows")
+        what = "distinct rows" + " apart from the trusted ones" * bool(len(given))
+        check_classes(flows.account.source, is_attack[rows], MIN_ROWS_PER_CLASS, what)
     else:
         _check_normal_rows(flows.account.source, int((~is_attack[rows]).sum()), protocol)
 

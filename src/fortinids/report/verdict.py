@@ -15,6 +15,8 @@ HARMLESS = 0.01
 _UNDONE, _EASED = 0.9, 0.25
 _FEW_ATTACKS = 100
 _SETTING = "experiment", "protocol", "detector", "poison"
+_NUDGED = "their values are nudged (real disguises could not be tried)"
+_BLIND = 0.25
 _FAILED = "The defence could not be trained."
 _NO_ATTACKS = "Only false alarms could be measured. To test detection, give --attacks."
 
@@ -60,12 +62,18 @@ class Finding:
         return "eased" if left <= (1 - _EASED) * self.harm else "open"
 
     @property
+    def is_moot(self) -> bool:
+        return self.status == "harmless" and self.before.recall < _BLIND
+
+    @property
     def subject(self) -> str:
         return f"The {in_sentence(self.detector)} detector"
 
     @property
     def damage(self) -> str:
         before, after = self.before, self.attacked
+        if self.is_moot:
+            return f"{self.subject} caught only {percent(before.recall)} of attacks to begin with."
         if self.status == "harmless":
             return f"{self.subject} still caught {after}."
         missed, noisy = before.recall - after.recall, after.fpr - before.fpr
@@ -80,7 +88,7 @@ class Finding:
     @property
     def remedy(self) -> str:
         if self.status == "harmless":
-            return "No defence was needed."
+            return "So there was little to lose." if self.is_moot else "No defence was needed."
         if self.defended is None:
             return _FAILED if self.defence_failed else "No defence was tried."
         outcome = {
@@ -170,7 +178,9 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
     tried = counted(len(findings), "attack")
     harmful = [finding for finding in findings if finding.status != "harmless"]
     if not harmful:
-        return f"Of {tried} tried, none did real damage."
+        moot = any(finding.is_moot for finding in findings)
+        but = ", but some met a detector that caught little anyway" * moot
+        return f"Of {tried} tried, none did real damage{but}."
     fixed = sum(finding.status == "fixed" for finding in harmful)
     eased = sum(finding.status == "eased" for finding in harmful)
     undone = {0: "none", len(harmful): "all of them" if fixed > 1 else "it"}.get(fixed, str(fixed))
@@ -183,9 +193,10 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
 
 
 def _advice(model: Mapping[str, Any], attacks: str) -> str:
+    disguised = "they are disguised" if model["real_moves"] else _NUDGED
     catches = (
         f"catches {percent(model['recall'])} of {'simulated ' * (attacks == 'simulated')}attacks, "
-        f"and {percent(model['robust_recall'])} when they are disguised, with"
+        f"and {percent(model['robust_recall'])} when {disguised}, with"
     )
     tested = model["test_attacks"]
     caution = f" Only {tested} of those flows are attacks, so take every recall here as rough."

@@ -59,7 +59,9 @@ def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
         *MEASURES,
     )
     attacks = row["true_positives"] + row["false_negatives"]
-    return {"title": title, "test_attacks": attacks} | {name: row[name] for name in facts}
+    moves = results.filter(experiment=RECOMMENDED)["evasion"].str.starts_with("moves").any()
+    about = {"title": title, "test_attacks": attacks, "real_moves": moves}
+    return about | {name: row[name] for name in facts}
 
 
 def _validation_error(record: Record) -> float:

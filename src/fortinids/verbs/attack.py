@@ -19,8 +19,8 @@ from fortinids.attacks.evasion import (
 )
 from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.evasion.weaknesses import BUDGET_SHARES, weaknesses, worst_case
-from fortinids.attacks.moves import Attacker, moves_for
-from fortinids.errors import InputError
+from fortinids.attacks.moves import Attacker, missing_for_moves, moves_for
+from fortinids.errors import InputError, listing
 from fortinids.evaluation.metrics import measure
 from fortinids.evaluation.sampling import stratified_order
 from fortinids.flows import NUMBER_OF_ROW, Flows, Sources, paths_in, read_flows
@@ -110,6 +110,11 @@ def attack(
         log.warning("%s has no labels, so every flow is taken for an attack.", found.account.source)
     found = found.called("attack")
     if (moves := moves_for(found.schema, loaded.encoder, limits)) is None:
+        if missing := missing_for_moves(found.schema, loaded.encoder.numbers):
+            raise InputError(
+                f"The model does without {listing(missing)}, which the moves need. Train it with "
+                "that column, or declare what an attacker can change, with --attacker."
+            )
         raise InputError(f"{found.account.source}: {NO_MOVES}")
     every = np.flatnonzero(found.is_attack)
     if not len(every):

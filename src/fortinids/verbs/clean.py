@@ -81,8 +81,8 @@ def clean(
             f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
         )
     best = best_defences(labelled=found.is_labelled, trusted=bool(verified), moves=False)
-    name = defence or next(iter(best), None)
-    if name is None and not review:
+    name = None if defence == "none" else defence or next(iter(best), None)
+    if name is None and not review and not defence:
         raise InputError(
             f"{found.account.source} has no labels, and attacks in it cannot be told from rare "
             "traffic without verified flows. Pick some with --review 500, check them, and give "

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from fortinids.defences import DEFENCES, Defender, Sanitiser, Verdict
-from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER
 from fortinids.errors import InputError
 from fortinids.flows import BENIGN, Flows
 from fortinids.parts import Choice
 from fortinids.pipeline import Protocol, check_classes, prepare
 from fortinids.pipeline.splitting import MIN_ROWS_TO_TRAIN
 from fortinids.rows import Rows
+from fortinids.verbs.trusted import warn_if_most_is_gone
 from fortinids.workshop import Workshop
 
 
@@ -29,12 +30,17 @@ def judge(
         return prepared.rows, Verdict.of(np.zeros(len(prepared.rows)), {})
     detector = Choice(name=DEFAULT_CLASSIFIER if flows.is_labelled else DEFAULT_ANOMALY_DETECTOR)
     sanitiser = DEFENCES.build(DEFENCES.choose(name))
-    sanitiser.check(DETECTORS.find(detector.name))
     if not isinstance(sanitiser, Sanitiser):
         raise InputError(f"{name} removes no rows. Use it with `fortinids train`.")
-    return prepared.rows, sanitiser.verdict(
-        prepared.rows, Defender(detector, lambda: prepared.space, workshop)
-    )
+    if sanitiser.needs_labels != flows.is_labelled:
+        remedy = "Add --unlabelled" if flows.is_labelled else "Give labelled flows"
+        kind = "labelled" if sanitiser.needs_labels else "unlabelled"
+        raise InputError(f"{name} is for {kind} flows. {remedy}, or leave out --defence.")
+    verdict = sanitiser.verdict(prepared.rows, Defender(detector, lambda: prepared.space, workshop))
+    if trusted is not None:
+        changed = verdict.reasons.head(len(flows)).count()
+        warn_if_most_is_gone(flows.account.source, changed, len(flows))
+    return prepared.rows, verdict
 
 
 def repaired(

@@ -1,5 +1,6 @@
 """Training one model."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
@@ -7,11 +8,11 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from fortinids.attacks.moves import Attacker
+from fortinids.attacks.moves import Attacker, missing_for_moves
 from fortinids.defences import DEFENCES
 from fortinids.defences.defaults import best_defences
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
-from fortinids.errors import InputError
+from fortinids.errors import InputError, listing
 from fortinids.evaluation.thresholds import USUAL_BUDGET, check_budget
 from fortinids.flows import BENIGN, Flows, Reading, Sources, paths_in
 from fortinids.flows.collecting import Labels
@@ -20,12 +21,17 @@ from fortinids.model.model import check_storable
 from fortinids.outputs import PathLike, check_output
 from fortinids.parts import Choice, Seed
 from fortinids.pipeline import Protocol, Recipe, check_classes, fit, prepare
+from fortinids.pipeline.calibrating import trusted_rows_needed
 from fortinids.pipeline.finishing import finish
+from fortinids.pipeline.fitting import Fitted
 from fortinids.pipeline.protocol import FalseAlarms
 from fortinids.pipeline.splitting import MIN_ROWS_TO_TRAIN
+from fortinids.text import percent
 from fortinids.verbs.arguments import checked, listed
-from fortinids.verbs.trusted import read_with_trusted
+from fortinids.verbs.trusted import read_with_trusted, warn_if_most_is_gone
 from fortinids.workshop import Memo, Workshop
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -92,8 +98,12 @@ def train(
         defences = best_defences(
             labelled=labelled, trusted=bool(verified), moves=bool(prepared.moves)
         )
+        missing = missing_for_moves(usable.schema, prepared.encoder.numbers)
+        if labelled and missing and not prepared.moves:
+            log.warning("The model is not hardened: that needs the column %s.", listing(missing))
     recipe = _recipe(chosen, listed(defences), options or {})
     fitted = fit(recipe, prepared.rows, prepared, workshop)
+    _check_fit(fitted, usable, rate)
     family = pl.concat([part.family for part in (usable, verified) if part is not None])
     model = finish(fitted.model, prepared.rows[fitted.kept], family, workshop)
     account = training.account
@@ -121,6 +131,27 @@ def _usable(flows: Flows, labelled: bool, budget: float | None) -> Flows:
     if budget or not labelled:
         check_budget(source, len(benign), budget or USUAL_BUDGET)
     return flows if labelled else flows.called(BENIGN)[benign]
+
+
+def _check_fit(fitted: Fitted, flows: Flows, asked: float | None) -> None:
+    model, source = fitted.model, flows.account.source
+    asked, budget = asked or USUAL_BUDGET, model.training["false_alarms"]
+    if model.detector.needs_labels and model.threshold >= 1:
+        raise InputError(
+            f"{source}: over {percent(asked)} of the benign flows get the highest score, so the "
+            "model could never alert. Raise --false-alarms, or use another detector."
+        )
+    if budget and budget > asked:
+        log.warning(
+            "%s holds attacks, so only trusted flows can set the threshold. They are too few for "
+            "%s false alarms, and give %s. Verify at least %s benign ones, drawn at random.",
+            source,
+            percent(asked),
+            percent(budget),
+            trusted_rows_needed(asked),
+        )
+    if model.training["trusted_rows"]:
+        warn_if_most_is_gone(source, int((~fitted.kept).sum()), len(flows))
 
 
 def _recipe(chosen: Choice, defences: list[str], options: Mapping[str, Any]) -> Recipe:

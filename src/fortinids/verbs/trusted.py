@@ -9,6 +9,7 @@ from fortinids.flows import BENIGN, Flows, Reading, Sources, read_flows
 from fortinids.flows.collecting import Labels, strings
 from fortinids.flows.labels import fold, holds_labels
 from fortinids.flows.originals import originals
+from fortinids.text import percent
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,16 @@ def read_with_trusted(
     return found, _benign_unless_marked(trusted, found, reading)
 
 
+def warn_if_most_is_gone(source: str, changed: int, rows: int) -> None:
+    if changed > rows / 2:
+        log.warning(
+            "%s: the defence dropped or relabelled %s of the flows. That is right only if the "
+            "trusted flows are a fair sample of this very traffic.",
+            source,
+            percent(changed / rows),
+        )
+
+
 def _with_labels(trusted: Sources, training: Flows) -> Flows:
     verified = read_flows(trusted, like=training.schema, labels="if any")
     if not verified.is_labelled:
@@ -36,10 +47,12 @@ def _with_labels(trusted: Sources, training: Flows) -> Flows:
 
 def _benign_unless_marked(trusted: Sources, training: Flows, reading: Reading) -> Flows:
     benign = BENIGN, *map(fold, strings(reading.get("benign", ())))
-    like = training.schema.model_copy(update={"benign": benign})
+    like = training.schema.model_copy(update={"benign": benign, "label": reading.get("label")})
     verified = read_flows(trusted, like=like, labels="as found")
     source = verified.account.source
     if not verified.is_labelled:
+        if reading.get("benign"):
+            raise InputError(f"{source} has no labels for --benign. Put them in a column 'label'.")
         for column in originals(trusted).select(pl.col(pl.String, pl.Categorical)):
             if column.name not in like.categories and holds_labels(column):
                 raise InputError(

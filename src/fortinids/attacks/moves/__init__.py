@@ -1,5 +1,7 @@
 """What a real attacker does to a flow, and what that does to each dialect's columns."""
 
+from collections.abc import Iterable
+
 from fortinids.attacks.moves.attacker import Attacker
 from fortinids.attacks.moves.base import Moves
 from fortinids.attacks.moves.cicflowmeter import CICFlowMeterMoves
@@ -18,7 +20,7 @@ from fortinids.flows import Schema
 from fortinids.flows.dialects import DIALECTS
 from fortinids.model import Encoder
 
-__all__ = ["MOVES", "Attacker", "Moves", "moves_for"]
+__all__ = ["MOVES", "Attacker", "Moves", "missing_for_moves", "moves_for"]
 
 MOVES: dict[str, type[PacketMoves]] = {
     "cicflowmeter": CICFlowMeterMoves,
@@ -43,6 +45,13 @@ def moves_for(schema: Schema, encoder: Encoder, attacker: Attacker) -> Moves | N
     if attacker.columns:
         return DeclaredMoves.of(attacker, dialect, positions)
     kind = MOVES.get(schema.dialect)
-    if kind is None or not all(dialect.key(name) in positions for name in kind.essential):
+    if kind is None or missing_for_moves(schema, encoder.numbers):
         return None
     return kind(attacker, positions, dialect, schema.units)
+
+
+def missing_for_moves(schema: Schema, columns: Iterable[str]) -> list[str]:
+    """The columns that the dialect's moves need, and that are ignored, absent or constant."""
+    key, kind = DIALECTS[schema.dialect].key, MOVES.get(schema.dialect)
+    present = set(map(key, columns))
+    return [name for name in kind.essential if key(name) not in present] if kind else []
