@@ -16,6 +16,7 @@ from fortinids.outputs import PathLike, replacing
 
 Format = Literal["csv", "parquet", "jsonl"]
 STANDARD_OUTPUT = "-"
+TAIL_BYTES = 2**20
 WHOLE_LINE = " line"
 """A column of JSON objects, each of which is a row as it came."""
 
@@ -60,10 +61,10 @@ def append_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Forma
     with ExitStack() as opened:
         file: BinaryIO | None = None
         for block in blocks:
-            is_new = file is None and (
-                path == STANDARD_OUTPUT or _is_new(Path(path), block, written)
-            )
             try:
+                is_new = file is None and (
+                    path == STANDARD_OUTPUT or _is_new(Path(path), block, written)
+                )
                 if file is None:
                     file = (
                         sys.stdout.buffer
@@ -136,10 +137,13 @@ def _is_new(path: Path, block: pl.DataFrame, written: Format) -> bool:
     if not path.exists() or not path.stat().st_size:
         path.parent.mkdir(parents=True, exist_ok=True)
         return True
-    start = _as_lines(block.clear(), written, header=True) or b"{"
-    with path.open("rb") as file:
+    start = _as_lines(block.clear(), written, header=True) or f'{{"{block.columns[0]}":'.encode()
+    with path.open("r+b") as file:
         if file.read(len(start)) != start:
             raise InputError(f"{path} holds something other than these scores. Choose another.")
+        file.seek(max(path.stat().st_size - TAIL_BYTES, 0))
+        if not (last := file.readlines()[-1]).endswith(b"\n"):  # A crash has cut it short.
+            file.truncate(file.tell() - len(last))
     return False
 
 

@@ -131,3 +131,9 @@ def test_what_an_output_cannot_hold_is_refused_or_written_plainly(tmp_path):
         fortinids.clean(table.with_columns(tags=pl.lit([1])), tmp_path / "x.csv", ignore="tags")
     with pytest.raises(fortinids.InputError, match="over 1,000 rows"):
         fortinids.clean(table, tmp_path / "x.csv", max_rows=1000)
+
+
+def test_files_that_spell_their_columns_differently_give_one_set_of_columns(tmp_path):
+    halves = [TRUE[:300], TRUE[300:600].rename(str.upper)]
+    fortinids.clean(halves, tmp_path / "kept.parquet", defence="none")
+    assert_frame_equal(pl.read_parquet(tmp_path / "kept.parquet"), TRUE[:600])

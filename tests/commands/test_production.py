@@ -168,6 +168,17 @@ def test_following_again_scores_each_flow_once(name, zeek_model, tmp_path):
     assert [follow(0, 12), follow(0, 20), follow(20, 50)] == [12, 8, 30]
     read = pl.read_csv if name.endswith("csv") else pl.read_ndjson
     assert read(scores)["uid"].equals(ZEEK["uid"][:50])
+    scores.write_text(scores.read_text().rpartition(ZEEK["uid"][49])[0])  # As a crash leaves it.
+    assert follow(20, 50) == 1
+    assert read(scores)["uid"].equals(ZEEK["uid"][:50])
+
+
+def test_following_adds_to_no_other_json_file(zeek_model, tmp_path):
+    (tmp_path / "conn.log").write_text(as_zeek_log(ZEEK[:5]))
+    (other := tmp_path / "eve.json").write_text('{"event_type":"flow"}\n')
+    with pytest.raises(fortinids.InputError, match="something other than these scores"):
+        fortinids.score(zeek_model, tmp_path / "conn.log", other, until=threading.Event())
+    assert other.read_text() == '{"event_type":"flow"}\n'
 
 
 def test_a_reason_within_the_usual_range_tells_what_similar_flows_have():

@@ -201,3 +201,10 @@ def test_a_column_may_be_named_by_a_number():
     table = plain_table().rename({"label": "0"})
     assert read_flows(table, label=0).label_counts() == {"benign": 80, "flood": 40}
     assert "0" not in read_flows(table, label=0, labels="ignored").features
+
+
+def test_a_count_of_ports_or_days_is_a_feature():
+    names = ["count_src_port", "days_since_first_seen"]
+    assert set(names) < set(
+        read_flows(plain_table().with_columns(**dict.fromkeys(names, 1))).features.columns
+    )

@@ -207,3 +207,47 @@ def test_damaged_logs_account_for_every_record(log, tmp_path, data):
         lines[at] = lines[at][:cut] + junk + lines[at][cut + data.draw(st.integers(0, 50)) :]
     account = read(tmp_path, b"\n".join(lines)).account
     assert account.rows + account.skipped.total() == 40
+
+
+@pytest.mark.parametrize("dialect", SENSORS)
+def test_whole_numbers_may_have_become_floats_and_gaps_nan(dialect, tmp_path):
+    table = fortinids.simulate(300, dialect=dialect)
+    floats = table.with_columns(pl.selectors.numeric().cast(pl.Float64).fill_null(float("nan")))
+    assert_same(read_flows(floats), read_flows(table))
+    continental = floats.write_csv(separator=";", decimal_comma=True)
+    assert_same(read(tmp_path, continental), read_flows(table))
+    as_text = pl.read_csv(continental.encode(), separator=";", infer_schema=False)
+    assert_same(read_flows(as_text), read_flows(table))
+
+
+def test_suricatas_times_may_be_typed_or_lack_a_zone():
+    times = pl.col("flow.start", "flow.end").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z")
+    for retyped in times, times.dt.replace_time_zone(None):
+        assert_same(read_flows(SURICATA.with_columns(retyped)), read_flows(SURICATA))
+
+
+def test_a_flow_without_an_end_is_skipped():
+    table = SURICATA.with_columns(pl.when(pl.int_range(300) > 9).then("flow.end"))
+    assert read_flows(table).account.skipped == {"text in place of a number in 'duration'": 10}
+
+
+def test_flags_of_digits_may_have_become_floats():
+    table = SURICATA.with_columns(pl.lit("12").alias("tcp.tcp_flags_ts"))
+    floats = table.with_columns(pl.col("tcp.tcp_flags_ts").cast(pl.Float64))
+    assert_same(read_flows(floats), read_flows(table))
+
+
+def test_zeek_json_is_held_to_its_columns_and_may_have_more(tmp_path):
+    schema = read_flows(ZEEK).schema
+    with pytest.raises(InputError, match="lacks the column 'resp_pkts'"):
+        read(tmp_path, as_json_lines(ZEEK.drop("resp_pkts")), like=schema)
+    lines = as_json_lines(ZEEK.rename({"label": "verdict"})) + '{"ts":1,"peer":"zeek"}\n'
+    flows = read(tmp_path, lines, label="verdict")
+    assert_same(flows, read_flows(ZEEK))
+    assert flows.account.skipped == {"not a flow record": 1}
+
+
+def test_a_folder_gives_its_rotated_logs_of_flows(tmp_path):
+    for name in ["conn.log", "conn.log.1", "conn_20250317_00.log", "conn-summary.log", "dns.log"]:
+        (tmp_path / name).write_text(as_zeek_log(ZEEK))
+    assert len(read_flows(tmp_path)) == 3 * len(ZEEK)

@@ -28,13 +28,14 @@ def as_identity(column: pl.Series) -> pl.Series:
 
 
 def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
-    """Trimmed text, with an empty cell as null and 6.0 as 6."""
+    """Trimmed text, with an empty cell as null, and 6.0 or 6,0 as 6."""
     distinct = column.unique()
     text = (
         distinct.cast(pl.String)
         .str.normalize("NFKC")
         .str.strip_chars()
         .str.replace(_GUARDED, "${1}")
+        .str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
         .str.replace(r"^(-?\d+)\.0+$", "${1}")
     )
     text = text.set(text.is_in(["", "-", "(empty)", "NaN"]).fill_null(True), None)
@@ -57,7 +58,7 @@ def as_numbers(
     chosen = pl.DataFrame([single[name] for name in names])
     # One sum finds the few columns that need more than the cast.
     odd = [
-        _finite(exact[column.name].cast(pl.Float64), None if column.name in from_text else unset)
+        _finite(exact[column.name].cast(pl.Float64), unset, column.name in from_text)
         for column, total in zip(chosen, chosen.sum().row(0) if names else (), strict=True)
         if column.has_nulls() or not math.isfinite(total)
     ]
@@ -65,8 +66,8 @@ def as_numbers(
     return single.with_columns(odd) if odd else single, infinite
 
 
-def _finite(column: pl.Series, unset: float | None) -> pl.Series:
-    values = column.fill_null(unset) if unset is not None else column
+def _finite(column: pl.Series, unset: float, null_is_text: bool) -> pl.Series:
+    values = (column if null_is_text else column.fill_null(unset)).fill_nan(unset)
     infinite = values.is_infinite().fill_null(False)
     return values.clip(-_LARGEST, _LARGEST).set(infinite, np.nan).cast(pl.Float32)
 

@@ -43,8 +43,9 @@ _IDENTITY = re.compile(
     | unnamed(\ \d+)? | index(\ level\ \d+)? | row(\ number)? | (.*\ )?u?id(\ \d+)?
     | (.*\ )?(ip|ipv[46]|addr|address|mac|oui) | (src|dst|dest)(ip|addr|mac) | [sd]addr
     | id\ (orig|resp)\ h | id\ orig\ p | sport
-    | (.*\ )?(src|source|client)\ ?(transport\ ?)?(port|pt)
-    | (.*\ )?(first|last)\ (seen|switched)(\ \w+)? | flow\ (start|end)(\ \w*seconds|\ sys.*)?
+    | ((l4|tcp|udp)\ )?(src|source|client)\ ?(transport\ ?)?(port|pt)
+    | ((date|flow)\ )?(first|last)\ (seen|switched)(\ \w+)?
+    | flow\ (start|end)(\ \w*seconds|\ sys.*)?
     | ts | (.*\ )?(timestamp|date|datetime) | time | (start|end|last|s|l)\ ?time
     """,
     re.VERBOSE,

@@ -10,16 +10,25 @@ _COUNTS = "flow.pkts_toserver flow.pkts_toclient flow.bytes_toserver flow.bytes_
 _IDENTITY = "flow.start flow_id src_ip src_port dest_ip"
 _CATEGORIES = "proto app_proto flow.state"
 _INGREDIENTS = "event_type flow.end tcp.tcp_flags_ts tcp.tcp_flags_tc"
-_SIGNS = ["flow pkts toserver"], ["flow id", "src ip", "dest ip"], ["stats uptime"]
+_SIGNS = (
+    ["flow pkts toserver"],
+    ["flow id", "src ip", "dest ip"],
+    ["stats uptime"],
+    ["alert signature id"],
+    ["engine message"],
+)
 _FLAGS = {"fin": 1, "syn": 2, "rst": 4, "psh": 8, "ack": 16}
 
 
 def _seconds_between(start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    first, last = (
-        text.str.replace("Z$", "+0000").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z", strict=False)
-        for text in (start, end)
-    )
-    return (last - first).dt.total_seconds(fractional=True)
+    """Text where a time cannot be read, so that the row is skipped, and not taken to last 0 s."""
+    seconds = (_moment(end) - _moment(start)).dt.total_seconds(fractional=True)
+    return seconds.cast(pl.String).fill_null("no time")
+
+
+def _moment(text: pl.Expr) -> pl.Expr:
+    zoned = text.str.replace(" ", "T").str.replace(r"(:\d\d:[\d.]+)Z?$", "${1}+0000")
+    return zoned.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z", strict=False)
 
 
 def _flag(bit: int, column: str) -> Derived:

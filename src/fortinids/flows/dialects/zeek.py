@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fortinids.flows.dialects.base import Dialect, Role, count_of, having
+from fortinids.flows.dialects.base import Derived, Dialect, Role, count_of, having
 
 _COUNTS = (
     "duration orig_bytes resp_bytes missed_bytes orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
@@ -37,7 +37,8 @@ class Zeek(Dialect):
         for side, case in [("originator", str.upper), ("responder", str.lower)]
         for letter, event in _EVENTS.items()
     }
-    json_columns = f"{_IDENTITY} id.resp_p proto service conn_state history {_COUNTS}".split()
+    json_columns = f"{_IDENTITY} service history duration orig_bytes resp_bytes".split()
+    is_flow = Derived(("conn state",), lambda state: state.is_not_null())
     unset = 0.0  # An unanswered flow has no duration and no payload.
 
     def recognises(self, header: Sequence[str]) -> bool:

@@ -10,15 +10,12 @@ import polars as pl
 
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role, recognise
-from fortinids.flows.files.decimals import find_decimal_mark, with_decimal_point
 from fortinids.flows.files.layout import NUMBER, find_layout, split
-from fortinids.flows.files.table import ROW, Table, distinct_names
+from fortinids.flows.files.table import MAY_BE_NUMBERS, ROW, Table, distinct_names
 
 UNREADABLE = "fortinids_line"
 _TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"?[,;\t|]')
 _HEAD_BYTES = 2**22
-_DECIMAL_SAMPLE_ROWS = 5000
-_MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
 
 
 class DelimitedTable(Table):
@@ -36,7 +33,6 @@ class DelimitedTable(Table):
             layout.spelt if layout.spelt and len(layout.spelt) == len(self.header) else self.header
         )
         self._misfit_lines: list[tuple[int, str]] | None = None
-        self._decimal: str | None = None
         self._blocks = itertools.chain([head.split(b"\n", layout.first_record)[-1]], blocks)
 
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
@@ -147,7 +143,7 @@ class DelimitedTable(Table):
         return self._decimal == "." or (self._decimal is None and self._separator != ";")
 
     def _likely_numbers(self, wanted: Mapping[int, Role]) -> set[int]:
-        return self._numeric & {at for at, role in wanted.items() if role in _MAY_BE_NUMBERS}
+        return self._numeric & {at for at, role in wanted.items() if role in MAY_BE_NUMBERS}
 
     def _read(self, data: bytes, columns: set[int], numbers: set[int]) -> pl.DataFrame:
         schema = {
@@ -161,21 +157,6 @@ class DelimitedTable(Table):
             null_values={str(at): "-" for at in numbers} or None,
             encoding="utf8" if data.isascii() else "utf8-lossy",
         ).select(map(str, columns)).collect()  # fmt: skip
-
-    def _respell(
-        self, cells: pl.DataFrame, wanted: Mapping[int, Role], may_hold_commas: bool
-    ) -> pl.DataFrame:
-        kinds = cells.schema
-        columns = {
-            str(at): self.header[at]
-            for at, role in wanted.items()
-            if may_hold_commas and role in _MAY_BE_NUMBERS and kinds[str(at)] == pl.String
-        }
-        if columns and self._decimal is None:
-            sample = cells.gather_every(cells.height // _DECIMAL_SAMPLE_ROWS + 1)
-            self._decimal = find_decimal_mark(self.name, sample, columns, self._separator)
-        respelt = [with_decimal_point(at, self._decimal or ".") for at in columns]
-        return cells.with_columns(respelt) if respelt else cells
 
 
 def _join_quoted_breaks(lines: pl.Series, text: str, mark: str) -> pl.Series:

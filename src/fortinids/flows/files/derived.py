@@ -42,4 +42,5 @@ class DerivedTable:
 
     def _build(self, derived: Derived) -> pl.Expr:
         columns = (pl.col(str(self._positions[key])) for key in derived.sources)
-        return derived.build(*(column.cast(pl.String).str.strip_chars() for column in columns))
+        texts = (column.cast(pl.String).str.strip_chars() for column in columns)
+        return derived.build(*(text.str.strip_suffix(".0") for text in texts))

@@ -12,7 +12,6 @@ import polars as pl
 
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role, recognise
-from fortinids.flows.dialects.base import REVIEW_COLUMN
 from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
 from fortinids.sheets import WHOLE_LINE
 
@@ -41,15 +40,15 @@ class JsonTable(Table):
         dialect = recognise(list(paths))
         if dialect.json_columns:
             by_key = {dialect.key(column): path for column, path in paths.items()}
-            labels = {
-                c: path
-                for c, path in paths.items()
-                if len(path) == 1 and (dialect.role(c) is Role.LEAK or c == REVIEW_COLUMN)
-            }
             known = {
                 c: by_key.get(dialect.key(c), tuple(c.split("."))) for c in dialect.json_columns
             }
-            paths = known | labels
+            paths = known | {
+                c: path
+                for c, path in paths.items()
+                if path not in known.values()
+                and (len(path) == 1 or dialect.key(c) in dialect.roles)
+            }
         super().__init__(name, list(paths)[: MAX_COLUMNS + 1])
         self._paths = list(paths.values())
         self._blocks = itertools.chain([head], blocks)
@@ -64,7 +63,7 @@ class JsonTable(Table):
             else:
                 frame = frame.with_row_index(ROW, self.records)
                 self.records += frame.height
-            yield frame
+            yield self._respell(frame, wanted)
 
     def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
         """Whole lines, since the keys differ from one to the next."""

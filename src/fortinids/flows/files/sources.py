@@ -125,10 +125,11 @@ def _tables_among(container: str, names: Iterable[PurePath], quiet: bool = False
     """Those files of a folder or archive whose names promise a table."""
     visible = [name for name in names if not any(p.startswith((".", "__")) for p in name.parts)]
     suffixes = _TABLE_SUFFIXES | _ARCHIVE_SUFFIXES
-    tables = [name for name in visible if name.suffix.lower() in suffixes]
+    rotated = re.compile(r"(?<=log|son)[.-]\d+$")  # As logrotate names them.
+    tables = [n for n in visible if PurePath(rotated.sub("", n.name)).suffix.lower() in suffixes]
     # Zeek and Suricata write many other logs beside the one of flows.
     tables = [
-        name for name in tables if re.match(r"conn\.(.*\.)?log|eve.*\.json", name.name)
+        name for name in tables if re.match(r"conn((\.|[_-]\d).*)?\.log|eve.*\.json", name.name)
     ] or tables
     others = sorted(set(visible) - set(tables))
     if not tables:

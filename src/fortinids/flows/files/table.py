@@ -10,9 +10,12 @@ import polars as pl
 
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role
+from fortinids.flows.files.decimals import find_decimal_mark, with_decimal_point
 
 ROW = "row"
 MAX_COLUMNS = 2_000
+MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
+_DECIMAL_SAMPLE_ROWS = 5000
 
 
 class Table(ABC):
@@ -37,6 +40,8 @@ class Table(ABC):
         """Reasons, with the numbers of the records skipped for them. The reader empties it."""
         self.misfits = 0
         """Records with the wrong number of cells."""
+        self._separator = ","
+        self._decimal: str | None = None
 
     @abstractmethod
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
@@ -48,6 +53,25 @@ class Table(ABC):
     @abstractmethod
     def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
         """Instead of `blocks`: record numbers, and the records under their own names, unchanged."""
+
+    def _respell(
+        self, cells: pl.DataFrame, wanted: Mapping[int, Role], may_hold_commas: bool | None = None
+    ) -> pl.DataFrame:
+        """Write the numbers among the text with a decimal point, and no thousands marks."""
+        kinds = cells.schema
+        columns = {
+            str(at): self.header[at]
+            for at, role in wanted.items()
+            if role in MAY_BE_NUMBERS and kinds[str(at)] == pl.String
+        }
+        if may_hold_commas is None:
+            may_hold_commas = any(cells[at].str.contains(",", literal=True).any() for at in columns)
+        if not (columns and may_hold_commas):
+            return cells
+        if self._decimal is None:
+            sample = cells.gather_every(cells.height // _DECIMAL_SAMPLE_ROWS + 1)
+            self._decimal = find_decimal_mark(self.name, sample, columns, self._separator)
+        return cells.with_columns(with_decimal_point(at, self._decimal or ".") for at in columns)
 
 
 def literal(name: str) -> str:

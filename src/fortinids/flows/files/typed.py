@@ -25,7 +25,7 @@ class TypedTable(Table):
         columns = self._frame.select(self._plain(at, role) for at, role in wanted.items())
         with _reading(self.name):
             for block in columns.collect_batches(chunk_size=BLOCK_ROWS):
-                yield block.with_row_index(ROW, self.records)
+                yield self._respell(block, wanted).with_row_index(ROW, self.records)
                 self.records += block.height
 
     def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
