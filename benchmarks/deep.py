@@ -82,7 +82,7 @@ def pyod_alad(x, epochs):
 
 def per_epoch(fit, epochs=EPOCHS):
     """The difference between a long and a short fit leaves out what is done once."""
-    long, short = (seconds(lambda n=n: fit(n), repeats=1)[0] for n in (epochs + 1, 1))
+    long, short = (seconds(lambda n=n: fit(n), repeats=3)[0] for n in (epochs + 1, 1))
     return (long - short) / epochs
 
 

@@ -14,6 +14,7 @@ from support import as_json_lines, as_zeek_log
 import fortinids
 from fortinids import InputError
 from fortinids.flows import read_flows
+from fortinids.flows.dialects.base import plain
 from fortinids.simulation import SENSORS
 
 ZEEK = fortinids.simulate(300, dialect="zeek")
@@ -28,7 +29,7 @@ def read(tmp_path, content, **options):
 
 def assert_same(found, expected):
     assert found.schema.dialect == expected.schema.dialect
-    assert_frame_equal(found.features.rename(str.lower), expected.features.rename(str.lower))
+    assert_frame_equal(found.features.rename(plain), expected.features.rename(plain))
     assert found.family.str.to_lowercase().equals(expected.family.str.to_lowercase())
 
 
