@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 import fortinids
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 SPEC = {
@@ -25,9 +26,12 @@ SPEC = {
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    quiet = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=2, **options, **quiet) as cluster:
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    quiet = {"dashboard_address": None, "scheduler_kwargs": scheduler}
+    # So eager to drop spare data that it would do so between any two trials.
+    eager = {"distributed.scheduler.active-memory-manager.interval": "10ms"}
+    with dask.config.set(eager), distributed.LocalCluster(**options, **quiet) as cluster:
         yield cluster
 
 

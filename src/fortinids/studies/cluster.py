@@ -38,6 +38,7 @@ class ClusterWorkers(Workers):
         self._flows, self._address = flows, address
         self._study, self._method = secrets.token_hex(8), method_digest()
         self._sent: Any = None
+        self._kept: dict[Hashable, Any] = {}
         self._is_waiting = False
 
     def names(self) -> Sequence[Hashable]:
@@ -50,17 +51,24 @@ class ClusterWorkers(Workers):
         if not names and not self._is_waiting:
             log.warning("Waiting for a worker to join %s.", self._address)
         self._is_waiting = not names
+        self._kept = {name: self._kept[name] for name in names if name in self._kept}
         return names
 
     def submit(self, name: Hashable, trial: Trial) -> Future[Outcome]:
-        # Workers pass the flows on to each other. They are sent again only if all copies are lost.
-        if self._sent is None or self._sent.status != "finished":
-            (self._sent,) = self._client.scatter([self._flows], hash=False)
-        executor = self._client.get_executor(workers=[name], allow_other_workers=True, pure=False)
-        future: Future[Outcome] = executor.submit(
-            _run, trial, self._sent, self._study, self._method
+        there = {"workers": [name], "allow_other_workers": True, "pure": False}
+        if name not in self._kept or self._kept[name].status not in ("pending", "finished"):
+            # Dask drops spare replicas between trials, so each worker keeps a key of its own.
+            self._kept[name] = self._client.submit(_keep, self._scattered(), **there)
+        future: Future[Outcome] = self._client.get_executor(**there).submit(
+            _run, trial, self._kept[name], self._study, self._method
         )
         return future
+
+    def _scattered(self) -> Any:
+        """Workers pass the flows on to each other. We send them again only if they are lost."""
+        if self._sent is None or self._sent.status != "finished":
+            (self._sent,) = self._client.scatter([self._flows], hash=False)
+        return self._sent
 
     def lost(self, name: Hashable, error: BaseException) -> bool:
         from distributed import KilledWorker
@@ -76,6 +84,10 @@ class ClusterWorkers(Workers):
 
 
 _studies: dict[str, tuple[Flows, Memo]] = {}
+
+
+def _keep(flows: Flows) -> Flows:
+    return flows
 
 
 def _run(trial: Trial, flows: Flows, study: str, method: str) -> Outcome:
