@@ -66,8 +66,10 @@ class Ran:
         return json.loads(self.out, parse_constant=refuse)
 
 
-def in_new_process(*arguments, **options):
+def in_new_process(*arguments, ulimit=None, **options):
     command = [sys.executable, "-m", "fortinids", *map(str, arguments)]
+    if ulimit:  # Set by a shell, since preexec_fn can deadlock once JAX has started its threads.
+        command = ["bash", "-c", f'ulimit {ulimit} && exec "$@"', "bash", *command]
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     return Ran(done.returncode, done.stdout, done.stderr)
 

@@ -69,6 +69,7 @@ def test_an_onnx_classifier_scores_as_its_original(options, tmp_path):
     np.testing.assert_allclose(scores, estimator.predict_proba(NUMBERS)[:, 1], atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_`")  # skl2onnx reads them from an SVC.
 @pytest.mark.parametrize("names", [(0, 1), (-1, 1), ("benign", "attack"), ("Normal", "scan")])
 @pytest.mark.parametrize(
     ("estimator", "options"),

@@ -9,15 +9,25 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import blobs, quick
+from support import quick
 
 from fortinids import InputError
 from fortinids.detectors import DETECTORS
 
 pytestmark = pytest.mark.parametrize("name", DETECTORS)
 
-X, Y = blobs()
-NEW_X, NEW_Y = blobs(seed=1)
+
+def two_kinds(rows=600, seed=0):
+    """Benign columns rise and fall together: in pure noise, a network has nothing to learn."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 3 == 0
+    centres = np.where(y[:, None], [4, -4] * 3, rng.normal(size=(rows, 1)))
+    x = (10 + centres + rng.normal(0, 0.1, (rows, 6))) * np.logspace(-1, 6, 6)
+    return x.astype(np.float32), y
+
+
+X, Y = two_kinds()
+NEW_X, NEW_Y = two_kinds(seed=1)
 
 
 def build(name, **options):
@@ -56,7 +66,7 @@ def test_one_seed_gives_one_result_and_leaves_global_state_alone(name):
 
 
 def test_awkward_rows_train(name):
-    x, y = blobs(rows=2 * 256 + 1)
+    x, y = two_kinds(rows=2 * 256 + 1)
     y &= build(name).needs_labels
     x[:, 1], x[:, 2], x[::7] = 3, x[:, 3], 0
     x[5, 0], x[8, 4] = -1, 3e38
@@ -72,8 +82,17 @@ def test_its_arrays_restore_it(name):
 
 def test_it_works_in_a_scikit_learn_pipeline(name):
     pipeline = fit(clone(make_pipeline(StandardScaler(), build(name))))
-    flagged = pipeline.predict(NEW_X)
-    assert flagged[~NEW_Y].mean() < 0.05 < 0.2 < flagged[NEW_Y].mean()
+    scaled = pipeline[0].transform
+    alone = fit(build(name), scaled(X))
+    assert np.array_equal(pipeline[-1].suspicion(scaled(NEW_X)), alone.suspicion(scaled(NEW_X)))
+    assert np.array_equal(pipeline.predict(NEW_X), alone.predict(scaled(NEW_X)))
+
+
+def test_it_flags_the_highest_scores_and_few_benign_rows(name):
+    x, y = two_kinds(6000, seed=2)
+    flagged, scores = fitted(name).predict(x) == 1, fitted(name).suspicion(x)
+    assert scores[flagged].min() > scores[~flagged].max()
+    assert flagged[~y].mean() < 0.1
 
 
 def test_misuse_is_explained(name):

@@ -1,7 +1,6 @@
 """Input past a limit is refused at once, and input within it takes bounded memory."""
 
 import gzip
-import resource
 import sys
 
 import polars as pl
@@ -25,16 +24,11 @@ PAST_A_LIMIT = {
 }
 
 
-def capped():
-    resource.setrlimit(resource.RLIMIT_DATA, (2 * 2**30, 2 * 2**30))
-    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("message", PAST_A_LIMIT)
 def test_a_refusal_fits_in_capped_memory_and_time(message, tmp_path):
     (tmp_path / "big").write_bytes(PAST_A_LIMIT[message]())
-    ran = in_new_process("inspect", tmp_path / "big", preexec_fn=capped)
+    ran = in_new_process("inspect", tmp_path / "big", ulimit=f"-d {2 * 2**20} -t 20")
     assert ran.status == 2
     assert message in ran.err
 

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import signal
 import subprocess
 import sys
@@ -113,10 +112,7 @@ def test_ctrl_c(tmp_path, expected):
 
 
 def test_a_failed_write(tmp_path, expected):
-    def with_small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
-
-    ran = in_new_process(*COMMAND, cwd=prepare(tmp_path), preexec_fn=with_small_files)
+    ran = in_new_process(*COMMAND, cwd=prepare(tmp_path), ulimit="-f 12")  # KB in a file.
     assert ran.status == 3
     assert "Could not write" in ran.err
     assert len(finished(tmp_path)) == 300
