@@ -88,6 +88,27 @@ def test_a_zeek_key_may_first_appear_late(tmp_path):
     assert flows.features.select("duration", "orig_bytes", "service").row(0) == (0, 0, None)
 
 
+@pytest.mark.parametrize("before", [1, 1500, 30_000])
+@pytest.mark.parametrize(
+    ("table", "respelt"),
+    [
+        (ZEEK, as_json_lines(ZEEK, nest=True)),
+        (ZEEK, as_json_lines(ZEEK.rename(lambda name: name.replace(".", "_").upper()))),
+        (SURICATA, as_json_lines(SURICATA, nest=True)),
+    ],
+    ids=["nested", "underscores", "eve"],
+)
+def test_joined_json_logs_may_spell_their_keys_differently(table, respelt, before, tmp_path):
+    first = as_json_lines(table[:1])
+    flows = read(tmp_path, first * before + respelt + first)
+    assert_frame_equal(flows.features[before:-1], read_flows(table).features)
+
+
+def test_json_labels_may_first_appear_late(tmp_path):
+    flows = read(tmp_path, as_json_lines(ZEEK[:1].drop("label")) * 1500 + as_json_lines(ZEEK))
+    assert flows.family.drop_nulls().equals(read_flows(ZEEK).family)
+
+
 def test_iot23_parts_its_labels_with_spaces(tmp_path):
     header = "proto\torig_bytes\tresp_bytes\tconn_state\thistory\t"
     header += "tunnel_parents   label   detailed-label"

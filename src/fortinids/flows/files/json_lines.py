@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,10 +17,13 @@ from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
 from fortinids.sheets import WHOLE_LINE
 
 MAX_NESTING = 64
-_SAMPLE_LINES = 1000
+_SAMPLE_LINES, _SAMPLE_SHAPES = 1000, 100
+_FAULT, _EMPTY, _BROKEN = "fault", "empty", "not a whole JSON object"
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 
 Path = tuple[str, ...]
+Spellings = dict[str, list[Path]]
+"""For each column, the keys that it has been met under. Joined logs may have several."""
 
 
 def is_json(head: bytes) -> bool:
@@ -31,7 +35,9 @@ class JsonTable(Table):
     def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
         head = next(blocks)
         _check_nesting(name, head)
-        objects = filter(None, map(_parsed, head.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]))
+        lines = head.split(b"\n")
+        later = lines[_SAMPLE_LINES :: len(lines) // _SAMPLE_LINES + 1]
+        objects = filter(None, map(_parsed, lines[:_SAMPLE_LINES] + later))
         paths = {".".join(path): path for found in objects for path in _paths(found)}
         if not paths:
             raise InputError(
@@ -54,16 +60,13 @@ class JsonTable(Table):
         self._blocks = itertools.chain([head], blocks)
 
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
-        paths = {str(at): self._paths[at] for at in wanted}
+        spellings = {str(at): [self._paths[at]] for at in wanted}
         for block in self._blocks:
             _check_nesting(self.name, block)
-            frame = _read_quickly(block, paths)
-            if frame is None:
-                frame = self._read_line_by_line(block, paths)
-            else:
-                frame = frame.with_row_index(ROW, self.records)
-                self.records += frame.height
-            yield self._respell(frame, wanted)
+            frame = _read(block, spellings)
+            while _learn_spellings(block, frame, spellings, dialect):
+                frame = _read(block, spellings)
+            yield self._respell(self._whole_records(frame), wanted)
 
     def originals(self) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
         """Whole lines, since the keys differ from one to the next."""
@@ -75,19 +78,53 @@ class JsonTable(Table):
             self.records += len(lines)
             yield numbers, pl.DataFrame({WHOLE_LINE: lines}, {WHOLE_LINE: pl.String})
 
-    def _read_line_by_line(self, block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame:
-        rows = []
-        for line in block.split(b"\n")[:-1]:
-            if not line.strip():
-                self.skipped["empty"] += 1
-                continue
-            if found := _parsed(line):
-                rows.append([self.records, *(_text_at(found, path) for path in paths.values())])
-            else:
-                self.damaged.append(("not a whole JSON object", [self.records]))
-            self.records += 1
-        schema = {ROW: pl.UInt32} | dict.fromkeys(paths, pl.String)
-        return pl.DataFrame(rows, schema, orient="row")
+    def _whole_records(self, lines: pl.DataFrame) -> pl.DataFrame:
+        records = lines.filter(lines[_FAULT].ne_missing(_EMPTY)).with_row_index(ROW, self.records)
+        self.skipped += Counter({_EMPTY: lines.height - records.height})
+        self.records += records.height
+        if broken := records[ROW].filter(records[_FAULT] == _BROKEN).to_list():
+            self.damaged.append((_BROKEN, broken))
+        return records.filter(records[_FAULT].is_null()).drop(_FAULT)
+
+
+def _read(block: bytes, spellings: Spellings) -> pl.DataFrame:
+    """A row for each line, with its fault if it has one."""
+    paths = {repr(path): path for known in spellings.values() for path in known}
+    frame = _read_quickly(block, paths)
+    frame = _read_line_by_line(block, paths) if frame is None else frame
+    merged = (pl.coalesce(*map(repr, known)).alias(name) for name, known in spellings.items())
+    return frame.select(*merged, _FAULT)
+
+
+def _learn_spellings(
+    block: bytes, frame: pl.DataFrame, spellings: Spellings, dialect: Dialect
+) -> bool:
+    """Whether lines that lack a column have it under another spelling, which is then added."""
+    if not (lacking := [name for name in spellings if frame[name].has_nulls()]):
+        return False
+    by_key = {dialect.key(".".join(spellings[name][0])): name for name in lacking}
+    gaps = frame.select(pl.col(lacking).is_null()).with_row_index(ROW)
+    shapes = gaps.group_by(lacking, maintain_order=True).agg(
+        first=pl.first(ROW), last=pl.last(ROW)
+    )[:_SAMPLE_SHAPES]
+    starts = np.append(0, np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1)
+    learnt = False
+    for line in {*shapes["first"], *shapes["last"]}:
+        for path in _paths(_parsed(block[starts[line] : starts[line + 1]]) or {}):
+            name = by_key.get(dialect.key(".".join(path)))
+            if name and frame[name][line] is None and path not in spellings[name]:
+                spellings[name].append(path)
+                learnt = True
+    return learnt
+
+
+def _read_line_by_line(block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame:
+    rows = []
+    for line in block.split(b"\n")[:-1]:
+        found = _parsed(line)
+        fault = None if found else _BROKEN if line.strip() else _EMPTY
+        rows.append([*(_text_at(found, path) for path in paths.values()), fault])
+    return pl.DataFrame(rows, dict.fromkeys([*paths, _FAULT], pl.String), orient="row")
 
 
 def _read_quickly(block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame | None:
@@ -98,7 +135,8 @@ def _read_quickly(block: bytes, paths: Mapping[str, Path]) -> pl.DataFrame | Non
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
         frame = pl.read_ndjson(block, schema=_schema(list(paths.values())))
         if frame.height == lines:
-            return pl.DataFrame({name: _nested(frame, path) for name, path in paths.items()})
+            cells = {name: _nested(frame, path) for name, path in paths.items()}
+            return pl.DataFrame(cells | {_FAULT: pl.Series(dtype=pl.String).clear(lines)})
     return None
 
 
