@@ -30,7 +30,8 @@ def test_a_rate_never_rounds_to_perfection(rate, words):
         (0.985, 0.9, "harmless", "No defence was needed"),
         (0.5, 0.98, "fixed", "RONI undid the damage"),
         (0.5, 0.8, "eased", "undid part"),
-        (0.5, 0.4, "open", "was not enough"),
+        (0.5, 0.55, "open", "was not enough"),
+        (0.5, 0.4, "open", "did not help"),
     ],
 )
 def test_the_verdict_claims_only_what_a_defence_did(attacked, defended, status, words):

@@ -91,6 +91,8 @@ class Finding:
             return "So there was little to lose." if self.is_moot else "No defence was needed."
         if self.defended is None:
             return _FAILED if self.defence_failed else "No defence was tried."
+        if self.defended.error >= self.attacked.error:
+            return f"{self.defended.label} did not help: it then caught {self.defended}."
         outcome = {
             "fixed": "undid the damage",
             "eased": "undid part of the damage",
