@@ -63,6 +63,8 @@ def test_a_dialect_knows_its_times_and_hosts(dialect):
         as_json_lines(ZEEK, nest=True),
         as_json_lines(ZEEK.rename(lambda name: name.replace(".", "_"))),
         as_json_lines(ZEEK).replace("\n", "\n\n", 3),
+        "Flows of sensor 3\n\n# exported\n" + as_json_lines(ZEEK),
+        '5, "resp_pkts": 2}\n' + as_json_lines(ZEEK),
     ],
     ids=[
         "tsv",
@@ -73,6 +75,8 @@ def test_a_dialect_knows_its_times_and_hosts(dialect):
         "nested",
         "underscores",
         "blank lines",
+        "a title",
+        "a cut first line",
     ],
 )
 def test_every_form_of_a_zeek_log_gives_the_same_flows(form, tmp_path):

@@ -17,7 +17,7 @@ from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
 from fortinids.sheets import WHOLE_LINE
 
 MAX_NESTING = 64
-_SAMPLE_LINES, _SAMPLE_SHAPES = 1000, 100
+_TITLE_LINES, _SAMPLE_LINES, _SAMPLE_SHAPES = 5, 1000, 100
 _FAULT, _EMPTY, _BROKEN = "fault", "empty", "not a whole JSON object"
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 
@@ -27,8 +27,10 @@ Spellings = dict[str, list[Path]]
 
 
 def is_json(head: bytes) -> bool:
-    """The first line may be the tail of a record, if the log was cut."""
-    return bool(re.match(rb'\s*(.*\}\s*\n)?\s*\{\s*"|\s*\[\s*[\[{]', head[:4096]))
+    """The first lines may be a title, or the tail of a record if the log was cut."""
+    lines = (line.strip() for line in head.lstrip().splitlines()[: _TITLE_LINES + 1])
+    opens = re.match(rb'\s*(\{\s*"|\[\s*[\[{])', head)
+    return bool(opens or any(re.fullmatch(rb'\{\s*".*\}', line) for line in lines))
 
 
 class JsonTable(Table):
