@@ -1,8 +1,10 @@
 """Tables with awkward names, values and labels, through every verb."""
 
+import os
+
 import polars as pl
 import pytest
-from support import plain_table
+from support import in_new_process, plain_table
 
 import fortinids
 from fortinids.flows import read_flows
@@ -59,3 +61,12 @@ def test_a_model_that_could_never_alert_is_refused():
 def test_the_labels_cannot_be_kept_as_a_feature():
     with pytest.raises(fortinids.InputError, match="holds labels"):
         fortinids.train(plain_table(600), keep="label")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_label_that_the_terminal_cannot_show_is_spelt_out(encoding, tmp_path):
+    plain_table().with_columns(pl.col("label").replace("flood", "洪水")).write_csv(tmp_path / "f")
+    narrow = {"env": os.environ | {"PYTHONIOENCODING": encoding}, "encoding": encoding}
+    ran = in_new_process("inspect", tmp_path / "f", **narrow)
+    assert ran.status == 0
+    assert r"\u6d2a\u6c34" in ran.out

@@ -64,6 +64,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # A label may hold letters that the terminal's encoding lacks. Standard error does the same.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
 
 
