@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fortinids.arrays import Indices
 from fortinids.errors import InputError
 from fortinids.flows.dialects import Dialect, Role, recognise
 from fortinids.flows.files.table import MAX_COLUMNS, ROW, Table
@@ -36,7 +36,7 @@ def is_json(head: bytes) -> bool:
 class JsonTable(Table):
     def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
         head = next(blocks)
-        _check_nesting(name, head)
+        _check_nesting(name, head, _line_ends(head))
         lines = head.split(b"\n")
         later = lines[_SAMPLE_LINES :: len(lines) // _SAMPLE_LINES + 1]
         objects = filter(None, map(_parsed, lines[:_SAMPLE_LINES] + later))
@@ -64,9 +64,10 @@ class JsonTable(Table):
     def blocks(self, wanted: Mapping[int, Role], dialect: Dialect) -> Iterator[pl.DataFrame]:
         spellings = {str(at): [self._paths[at]] for at in wanted}
         for block in self._blocks:
-            _check_nesting(self.name, block)
+            ends = _line_ends(block)
+            _check_nesting(self.name, block, ends)
             frame = _read(block, spellings)
-            while _learn_spellings(block, frame, spellings, dialect):
+            while _learn_spellings(block, ends, frame, spellings, dialect):
                 frame = _read(block, spellings)
             yield self._respell(self._whole_records(frame), wanted)
 
@@ -82,7 +83,7 @@ class JsonTable(Table):
 
     def _whole_records(self, lines: pl.DataFrame) -> pl.DataFrame:
         records = lines.filter(lines[_FAULT].ne_missing(_EMPTY)).with_row_index(ROW, self.records)
-        self.skipped += Counter({_EMPTY: lines.height - records.height})
+        self.skipped[_EMPTY] += lines.height - records.height
         self.records += records.height
         if broken := records[ROW].filter(records[_FAULT] == _BROKEN).to_list():
             self.damaged.append((_BROKEN, broken))
@@ -99,7 +100,7 @@ def _read(block: bytes, spellings: Spellings) -> pl.DataFrame:
 
 
 def _learn_spellings(
-    block: bytes, frame: pl.DataFrame, spellings: Spellings, dialect: Dialect
+    block: bytes, ends: Indices, frame: pl.DataFrame, spellings: Spellings, dialect: Dialect
 ) -> bool:
     """Whether lines that lack a column have it under another spelling, which is then added."""
     if not (lacking := [name for name in spellings if frame[name].has_nulls()]):
@@ -109,7 +110,7 @@ def _learn_spellings(
     shapes = gaps.group_by(lacking, maintain_order=True).agg(
         first=pl.first(ROW), last=pl.last(ROW)
     )[:_SAMPLE_SHAPES]
-    starts = np.append(0, np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1)
+    starts = np.append(0, ends + 1)
     learnt = False
     for line in {*shapes["first"], *shapes["last"]}:
         for path in _paths(_parsed(block[starts[line] : starts[line + 1]]) or {}):
@@ -175,10 +176,13 @@ def _text_at(found: Any, path: Path) -> str | None:
     return None if found is None else json.dumps(found)
 
 
-def _check_nesting(name: str, block: bytes) -> None:
+def _line_ends(block: bytes) -> Indices:
+    return np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+
+
+def _check_nesting(name: str, block: bytes, ends: Indices) -> None:
     """Parsers recurse, so this comes before any of them sees a line."""
     data = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
     openings = np.diff(np.flatnonzero((data | 0x20) == ord("{")).searchsorted(ends), prepend=0)
     for line in np.flatnonzero(openings > MAX_NESTING):
         bare = _STRING.sub(b"", block[ends[line - 1] if line else 0 : ends[line]])
