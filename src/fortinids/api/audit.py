@@ -13,6 +13,7 @@ from fortinids.attacks.moves import Attacker
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
 from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Reading, Sources, read_flows
+from fortinids.internal.requirements import Requirement
 from fortinids.internal.settings import checked, listed
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
@@ -22,8 +23,7 @@ from fortinids.simulation import simulate_days
 from fortinids.studies.folder import MODEL
 from fortinids.studies.grid import expand
 from fortinids.studies.hosts import audit_incidents, benign_flows_per_day
-from fortinids.studies.recommend import describe_recommended, recommend
-from fortinids.studies.requirements import Requirement
+from fortinids.studies.recommend import MEASURES, describe_recommended, recommend
 from fortinids.studies.run import Run
 from fortinids.studies.runner import Progress
 from fortinids.studies.spec import load_spec
@@ -114,7 +114,7 @@ def audit(
         >>> found.passed, found.model.name
         (True, 'model.fnids')
     """
-    requirements = [Requirement.parse(text) for text in listed(require)]
+    requirements = [Requirement.parse(text, MEASURES) for text in listed(require)]
     rules: dict[str, object] = {
         "split": checked("split", split, SplitBy),
         "attacker": Attacker.read(attacker, **budget or {}),
