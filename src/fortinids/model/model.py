@@ -8,13 +8,16 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fortinids import __version__
 from fortinids.detectors import DETECTORS, Detector
-from fortinids.errors import InputError
+from fortinids.errors import InputError, listing
 from fortinids.features.encoder import Encoder
-from fortinids.flows import Schema
+from fortinids.flows import FlowReader, Schema, Sources
+from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Mask, Scores, under
+from fortinids.internal.display import Displayed
 from fortinids.internal.registry import validated
 from fortinids.io.outputs import PathLike, replacing
 from fortinids.model.baseline import Baseline
@@ -24,8 +27,8 @@ from fortinids.model.patterns import PatternBaseline
 from fortinids.model.profile import Profile
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, repr=False)
+class Model(Displayed):
     """A trained model: the columns that it reads, their encoding, and its detector."""
 
     schema: Schema
@@ -70,6 +73,48 @@ class Model:
         used = {"numbers": tuple(encoder.numbers), "categories": tuple(encoder.categories)}
         inputs = schema.model_copy(update=used)
         return cls(inputs, encoder, detector.with_threshold(threshold), training)
+
+    def decision_function(self, flows: Sources) -> Scores:
+        """The score of each flow, in input order. Higher is more suspicious.
+
+        Args:
+            flows: A pandas or polars frame, or files. Columns are found by name, in any order.
+
+        Returns:
+            One score for each row. If a row is no flow, the input is refused: `fortinids.score`
+            skips such rows, and numbers the others.
+        """
+        reader = FlowReader(self.schema)
+        scores = [self.suspicion(block.features) for block in reader.blocks(flows)]
+        if skipped := +reader.account.skipped:
+            raise InputError(
+                f"{reader.account.source} has rows that cannot be scored ({listing(skipped)}). "
+                "Remove them, or use `fortinids.score`, which skips them and numbers the others."
+            )
+        reader.account.report()
+        return np.concatenate(scores)
+
+    def predict(self, flows: Sources) -> NDArray[np.int64]:
+        """For each flow, 1 if it raises an alert, and otherwise 0. See `decision_function`.
+
+        Example:
+            >>> import fortinids
+            >>> model = fortinids.train(fortinids.simulate(500), defences="none")
+            >>> model.predict(fortinids.simulate(100, seed=1)).shape
+            (100,)
+        """
+        return (self.decision_function(flows) > self.threshold).astype(np.int64)
+
+    def _shown(self) -> dict[str, Any]:
+        return {
+            "detector": self.detector.title,
+            "threshold": self.threshold,
+            "format": DIALECTS[self.schema.dialect].title,
+            "columns": len(self.schema.numbers) + len(self.schema.categories),
+            "defences": self.training.get("defences", ()),
+            "families": self.families.names if self.families else (),
+            "training": {k: v for k, v in self.training.items() if isinstance(v, int | float)},
+        }
 
     def suspicion(self, features: pl.DataFrame) -> Scores:
         """A score for each row of `Flows.features`. Higher is more suspicious."""

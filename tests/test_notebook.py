@@ -1,0 +1,75 @@
+"""Models and results at a prompt and in a notebook."""
+
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import fortinids
+from fortinids.internal.display import Displayed
+
+MARKUP = '<script>alert("&amp;")</script>'
+
+
+@pytest.fixture(scope="module")
+def model(model_file):
+    return fortinids.load(model_file)
+
+
+def cells_of(result):
+    return [cell.text for cell in ElementTree.fromstring(result._repr_html_()).iter() if cell.text]
+
+
+def test_a_model_predicts_from_frames_whose_columns_are_in_any_order(model, traffic):
+    expected = fortinids.score(model, traffic)
+    reordered = traffic.select(reversed(traffic.columns))
+    for frame in reordered, pd.DataFrame(reordered.to_dict(as_series=False)):
+        assert np.array_equal(model.decision_function(frame), expected["score"])
+        assert np.array_equal(model.predict(frame), expected["alert"])
+
+
+def test_predictions_never_slip_against_their_rows(model, traffic):
+    with_empty_row = pl.concat([traffic.head(5), traffic.clear(1), traffic.head(5)])
+    with pytest.raises(fortinids.InputError, match=r"not a flow record.*fortinids\.score"):
+        model.predict(with_empty_row)
+
+
+def test_a_model_refuses_what_has_not_its_columns(model, traffic):
+    with pytest.raises(fortinids.InputError, match="lacks the column"):
+        model.predict(traffic.drop(model.schema.numbers[0]))
+    with pytest.raises(fortinids.InputError, match="polars or pandas frame"):
+        model.predict(np.zeros((3, len(model.schema.numbers))))
+
+
+def test_a_model_shows_itself_in_a_few_lines(model):
+    assert repr(model).startswith("Model(detector=LightGBM, threshold=0.5, ")
+    assert repr(model).count("\n") < 4
+    assert "LightGBM" in cells_of(model)
+
+
+@dataclass(frozen=True)
+class Family:
+    recall: float
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Displayed):
+    name: str
+    families: dict
+    table: pl.DataFrame
+    hidden: str = field(default="unseen", repr=False)
+
+
+def test_users_text_stays_text_and_long_tables_are_cut():
+    families = {MARKUP: Family(0.999996), "scan": Family(1 / 3)}
+    result = Result(f"{MARKUP}\x1b[2J", families, pl.DataFrame({MARKUP: [MARKUP] * 1000}))
+    assert " ".join(repr(result).split()) == (
+        f"Result(name={MARKUP}\\x1b[2J, families=<2 rows>, table=<1,000 rows>)"
+    )
+    cells = cells_of(result)
+    assert cells.count(MARKUP) == 1 + 1 + 20
+    assert {"0.999996", "0.3333", "table: the first 20 of 1,000"} < set(cells)
+    assert "unseen" not in cells
