@@ -6,6 +6,7 @@ import numpy as np
 
 from fortinids.detectors.base import Classifier, probability
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
+from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.internal.arrays import Mask, Matrix, Scores
 from fortinids.internal.settings import Count, Rate
 
@@ -38,6 +39,10 @@ class GradientBoosting(TreeDetector, Classifier):
         self.ensemble_ = Ensemble.of(trees)
         self.importance_ = booster.feature_importances_
         self.losses_ = (booster.train_score_ / 2).tolist()  # The deviance is twice the log loss.
+
+    def as_trees(self) -> TreeScorer:
+        """The trees, and the link from their total to the score."""
+        return TreeScorer(self.ensemble_, probability)
 
     def _suspicion(self, x: Matrix) -> Scores:
         return probability(self.ensemble_.total(x))

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fortinids.detectors.base import Classifier, probability, shares
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
+from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import cores
 from fortinids.internal.settings import Count, Rate, Size
@@ -54,6 +55,10 @@ class LightGBM(TreeDetector, Classifier):
         self.ensemble_ = Ensemble.of(_trees_of(booster))
         self.importance_ = shares(booster.feature_importance("gain"))
         self.losses_ = [float(loss) for loss in history["training"]["binary_logloss"]]
+
+    def as_trees(self) -> TreeScorer:
+        """The trees, and the link from their total to the score."""
+        return TreeScorer(self.ensemble_, probability)
 
     def _suspicion(self, x: Matrix) -> Scores:
         return probability(self.ensemble_.total(x))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fortinids.detectors.base import Classifier
 from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
+from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.internal.arrays import Mask, Matrix, Scores
 from fortinids.internal.cores import cores
 from fortinids.internal.settings import Count
@@ -28,6 +29,10 @@ class RandomForest(TreeDetector, Classifier):
             Tree.from_sklearn(tree, tree.tree_.value[:, 0, 1]) for tree in forest.estimators_
         )
         self.importance_ = forest.feature_importances_
+
+    def as_trees(self) -> TreeScorer:
+        """The trees, and the link from their total to the score."""
+        return TreeScorer(self.ensemble_, lambda votes: votes / len(self.ensemble_.roots))
 
     def _suspicion(self, x: Matrix) -> Scores:
         return self.ensemble_.total(x) / len(self.ensemble_.roots)

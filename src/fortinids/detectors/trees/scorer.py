@@ -1,0 +1,30 @@
+"""A detector's score as a rising function of a sum of trees, which is what a proof needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fortinids.detectors.base import Detector
+from fortinids.detectors.trees.ensemble import Ensemble
+from fortinids.internal.arrays import Mask, Scores
+
+
+@dataclass(frozen=True)
+class TreeScorer:
+    """Trees over the encoded columns, such that a row's score is `link(ensemble.total(row))`.
+
+    A split on a set of categories is a chain of splits on their codes, which share their children.
+    """
+
+    ensemble: Ensemble
+    link: Callable[[Scores], Scores]
+    """From totals to scores. It never falls."""
+    tolerance: float = 0.0
+    """How far the detector's own total may be from ours, as when it adds in float32."""
+    missing_goes_right: Mask | None = None
+    """For each node, whether NaN takes the second child. Without this, it takes the first."""
+
+
+def trees_of(detector: Detector) -> TreeScorer | None:
+    """The result of the detector's `as_trees` method, or None if it has none."""
+    as_trees: Callable[[], TreeScorer | None] | None = getattr(detector, "as_trees", None)
+    return as_trees() if as_trees else None
