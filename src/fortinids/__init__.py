@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fortinids.api.attack import attack
     from fortinids.api.audit import Audit, audit, demo
     from fortinids.api.clean import clean
+    from fortinids.api.compare import compare
     from fortinids.api.evaluate import evaluate
     from fortinids.api.incidents import incidents
     from fortinids.api.inspect import inspect
@@ -31,6 +32,7 @@ __all__ = [
     "attack",
     "audit",
     "clean",
+    "compare",
     "demo",
     "download",
     "evaluate",
@@ -51,6 +53,7 @@ _HOMES = {
     "Study": "api.study",
     "attack": "api.attack",
     "clean": "api.clean",
+    "compare": "api.compare",
     "audit": "api.audit",
     "demo": "api.audit",
     "evaluate": "api.evaluate",

@@ -20,11 +20,12 @@ _BY_SIGNAL = 128  # A shell adds the number of the signal to this.
 _COMMANDS = {
     "audit": "Find how detectors fail on your flows, and get a model to ship.",
     "demo": "Run the audit on simulated traffic.",
-    "inspect": "Show what a file holds, and what would mislead a detector.",
+    "inspect": "Show what a file of flows holds and what would mislead, or describe a model.",
     "train": "Train one model.",
     "incidents": "List what deserves a look, such as scans, floods and beacons.",
     "score": "Give each flow a score and an alert.",
     "evaluate": "Measure a model on labelled flows.",
+    "compare": "Show what a new model no longer sees, and what it gains.",
     "attack": "Try to disguise attack flows from a model.",
     "clean": "Find the poisoned rows of a file.",
     "study": "Run a grid of trials from a TOML file or a preset.",

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fortinids import Study
-from fortinids.cli.terminal import say, say_json
-from fortinids.internal.text import percent
+from fortinids.cli.terminal import say, say_json, say_requirements
 
 _STAGED = "These attacks were staged, not found."
 _SHOWN_INCIDENTS = 5
@@ -44,9 +43,7 @@ def show(outcome: Study, as_json: bool) -> None:
     if verdict["advice"]:
         say("\nWhat to ship", "bold")
         say(verdict["advice"])
-    for check in summary.get("requirements", ()):
-        word, style = ("Met", "green") if check["passed"] else ("NOT MET", "bold red")
-        say(f"{word}: {check['requirement']} ({percent(check['value'])})", style)
+    say_requirements(summary.get("requirements", ()))
     say(f"\nReport: {outcome.report}", wrap=False)
 
 

@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fortinids.internal.signals import ENDING_SIGNALS, handling
-from fortinids.internal.text import printable
+from fortinids.internal.text import percent, printable
 
 _PLAIN_PROGRESS_STEPS = 10
 
@@ -44,6 +44,17 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: 
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console().print(table)
+
+
+def say_requirements(checks: Sequence[Mapping[str, Any]]) -> None:
+    """Print whether each `--require` condition was met."""
+    if checks:
+        say()
+    for check in checks:
+        word, style = ("Met", "green") if check["passed"] else ("NOT MET", "bold red")
+        value = check["value"]
+        measured = f"{value:,}" if isinstance(value, int) else percent(value)
+        say(f"{word}: {check['requirement']} ({measured})", style)
 
 
 @contextmanager

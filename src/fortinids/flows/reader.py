@@ -55,9 +55,13 @@ class FlowReader:
 
     def families(self) -> pl.Series:
         """The family of each flow that was read, or null. Those without one count as skipped."""
-        family = self._parser.meaning(self._benign).of(pl.concat(self._labels or ()))
+        family = self.families_if_any()
         self.account.skip_unlabelled(self._parser.labels.column)
         return family
+
+    def families_if_any(self) -> pl.Series:
+        """The same for a job that can use flows without labels, so that none counts as skipped."""
+        return self._parser.meaning(self._benign).of(pl.concat(self._labels or ()))
 
 
 def as_flows(
