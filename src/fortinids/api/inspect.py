@@ -1,26 +1,48 @@
-"""Looking at flows before using them."""
+"""Looking at flows, or at a model, before using them."""
 
-from typing import Any, Unpack
+import os
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from fortinids.errors import InputError
 from fortinids.flows import Reading, Sources, read_flows
 from fortinids.flows.inspection import describe
+from fortinids.io.model_files import is_model_file
+
+if TYPE_CHECKING:
+    from fortinids.model import Model
 
 
-def inspect(flows: Sources, *, seed: int = 0, **reading: Unpack[Reading]) -> dict[str, Any]:
-    """Describe how flows are read, and what in them would mislead a detector.
+def inspect(
+    flows: "Sources | Model", *, seed: int = 0, **reading: Unpack[Reading]
+) -> dict[str, Any]:
+    """Describe how flows are read and what in them would mislead a detector, or describe a model.
 
     Args:
-        flows: Files, folders, globs or data frames, all of one format.
+        flows: Files, folders, globs or data frames, all of one format. Or one model, or its file.
         seed: Picks the sample, if there are more rows than fit in memory.
         reading: See `Reading`.
 
     Returns:
         The `dialect`, the `rows` used and `skipped`, the `labels`, the `features`, the columns
         that are `left_out` or are `leaks`, the `unreadable` cells, the `roles`, and more.
+        For a model: its id as `model`, its `detector`, `threshold`, `features` and `training`.
 
     >>> import fortinids
     >>> found = fortinids.inspect(fortinids.simulate(200, dialect="zeek"))
     >>> found["dialect"], found["rows"], found["roles"]["source"]
     ('zeek', 200, 'id.orig_h')
     """
-    return describe(read_flows(flows, labels="as found", seed=seed, **reading))
+    given: list[Any] = list(flows) if isinstance(flows, list | tuple) else [flows]
+    if models := list(filter(_is_model, given)):
+        if len(given) > 1:
+            raise InputError("Inspect one model at a time, and without flows.")
+        from fortinids.model.description import describe_model  # Flows do not need its imports.
+
+        return describe_model(models[0])
+    return describe(read_flows(cast(Sources, flows), labels="as found", seed=seed, **reading))
+
+
+def _is_model(given: Any) -> bool:
+    if isinstance(given, str | os.PathLike):
+        return is_model_file(given)
+    return type(given).__module__.startswith("fortinids.model")

@@ -12,4 +12,10 @@ def inspect(
         say_json(found)
         return
     say(", ".join(found["files"][:3]) + (", ..." if found["files"][3:] else ""), "bold")
-    say_table([], [(name, "\n".join(lines)) for name, lines in facts(found).items()], texts=2)
+    if "model" in found:
+        from fortinids.model.description import model_facts  # Flows do not need its imports.
+
+        headings = model_facts(found)
+    else:
+        headings = facts(found)
+    say_table([], [(name, "\n".join(lines)) for name, lines in headings.items()], texts=2)
