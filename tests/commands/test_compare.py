@@ -22,7 +22,7 @@ def log(seed, rows=900):
         {
             "src_ip": np.where(is_bot, BOT, [f"10.1.{n // 200}.{n % 200}" for n in range(rows)]),
             "dst_ip": np.where(is_bot, CONTROLLER, "10.0.0.1"),
-            "bytes": rng.integers(400, 1500, rows) + 5000 * is_flood,
+            "bytes": 100 * rng.integers(4, 15, rows) + 5000 * is_flood,
             "seconds": rng.integers(10, size=rows) + 60 * is_bot,
             "packets": rng.integers(1, 30, rows),
             "label": label,
