@@ -7,6 +7,7 @@ spelt out here rather than inherited, because importing scikit-learn takes longe
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -61,6 +62,13 @@ class Detector(ABC):
         twin = copy.copy(self)
         twin.threshold_ = threshold
         return twin
+
+    def name_columns(self, names: Sequence[str]) -> Self:
+        """Set `feature_names_in_`, the name of each column. No names unset it."""
+        vars(self).pop("feature_names_in_", None)
+        if len(names):
+            self.feature_names_in_ = np.array(names, object)
+        return self
 
     def importance(self, x: Matrix) -> Scores | None:
         """How much each column counts, in shares that sum to 1. `x` holds typical rows."""

@@ -30,13 +30,17 @@ class Context:
         """The cached result of `function(*arguments, rng)`, with the `rng` of this `purpose`."""
         return self.cache.call(self._seeded, purpose, function, arguments)
 
-    def fit(self, detector: Choice, rows: Rows) -> Detector:
-        """A detector that is fitted on `rows`. It is cached and shared, so do not change it."""
-        return self.cache.call(self._fit, detector, rows)
+    def fit(self, detector: Choice, rows: Rows, names: tuple[str, ...] = ()) -> Detector:
+        """A detector that is fitted on `rows`. It is cached and shared, so do not change it.
+
+        The `names` of the columns are its `feature_names_in_` from before the fit.
+        """
+        return self.cache.call(self._fit, detector, rows, names)
 
     def _seeded(self, purpose: object, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         return function(*arguments, self.rng(purpose))
 
-    def _fit(self, detector: Choice, rows: Rows) -> Detector:
+    def _fit(self, detector: Choice, rows: Rows, names: tuple[str, ...]) -> Detector:
         options = {"random_state": self.seed} | dict(detector.options)
-        return DETECTORS.build(detector).set_params(**options).learn(rows.x, rows.y)
+        unfitted = DETECTORS.build(detector).set_params(**options).name_columns(names)
+        return unfitted.learn(rows.x, rows.y)

@@ -67,6 +67,14 @@ class Encoder(Settings):
         widths = {name: len(values) + self.others for name, values in self.categories.items()}
         return [*self.numbers, *(name for name, width in widths.items() for _ in range(width))]
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A name for each column of the matrix: a number's own, or such as "proto=tcp"."""
+        names = list(self.numbers)
+        for name, values in self.categories.items():
+            names += [f"{name}={value}" for value in values] + [f"{name}=(other)"] * self.others
+        return tuple(names)
+
     def by_source(self, weights: Collection[float]) -> dict[str, float]:
         """Sum a weight for each column of the matrix into one for each column of the file."""
         totals = dict.fromkeys(self.sources, 0.0)

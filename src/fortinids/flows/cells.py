@@ -116,6 +116,18 @@ def as_features(columns: Mapping[str, Numbers], unset: float) -> tuple[list[pl.S
     return features, infinite
 
 
+def verbatim_text(column: pl.Series) -> pl.Series:
+    """Text as it is spelt, with null for an empty cell."""
+    return column.cast(pl.String).replace(["", UNREADABLE_CELL], None)
+
+
+def verbatim_numbers(columns: Mapping[str, Numbers]) -> list[pl.Series]:
+    """Float64, with NaN for a cell that is empty or unreadable. An infinite one stays so."""
+    return [
+        read.values.cast(pl.Float64).fill_null(np.nan).alias(name) for name, read in columns.items()
+    ]
+
+
 def _meaning(spelt: pl.Series, is_port: bool) -> pl.Series:
     """The number for each text: NaN if it says that there is none, and null if it means nothing."""
     cased = pl.first().str.normalize("NFKC").str.strip_chars().str.replace(_GUARDED, "${1}")

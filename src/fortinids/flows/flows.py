@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from pydantic import Field
 
 from fortinids.errors import InputError, choices
 from fortinids.flows.account import Account
@@ -32,6 +33,9 @@ class Schema(Settings):
     families: tuple[str, ...] = ()
     roles: tuple[tuple[str, str], ...] = ()
     """Which columns hold the time, the hosts and so on, where the dialect does not say."""
+    verbatim: bool = Field(default=False, exclude=True)
+    """Whether features stay as the file has them, for a model that was fitted elsewhere: numbers
+    as Float64 with NaN for an empty cell, and text in its own spelling."""
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ def read_flows(
         benign=tuple(sorted(meaning.benign)),
         families=tuple(sorted(account.labels.keys() - {BENIGN})),
         roles=tuple(r for r in account.roles.items() if is_plain or r[0] in matcher.given_roles),
+        verbatim=parser.is_verbatim,
     )
     clock = Clock(matcher.dialect.has_twelve_hour_clock)
     flows = as_flows(table.rechunk(), parser, schema, family, clock, more_identity)

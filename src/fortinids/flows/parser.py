@@ -11,7 +11,15 @@ import polars as pl
 from fortinids.errors import InputError
 from fortinids.flows.account import Account
 from fortinids.flows.block import Block
-from fortinids.flows.cells import Numbers, as_features, as_identity, as_text, mapped
+from fortinids.flows.cells import (
+    Numbers,
+    as_features,
+    as_identity,
+    as_text,
+    mapped,
+    verbatim_numbers,
+    verbatim_text,
+)
 from fortinids.flows.columns import Match, Matcher
 from fortinids.flows.completeness import Completeness
 from fortinids.flows.connections import MEASURED, PORTS, column_for
@@ -42,6 +50,7 @@ class Parser:
         self.matcher, self.account = matcher, Account(left_out=matcher.left_out)
         self.next_row = first_row
         self.units = matcher.schema.units if matcher.schema else None
+        self.is_verbatim = bool(matcher.schema and matcher.schema.verbatim)
         self.labels = LabelCounts()
         self.features: list[dict[str, Role]] = []
         """For each file that had flows, its features by name."""
@@ -162,7 +171,9 @@ class Parser:
         features, numbers, unreadable = {}, {}, dict[str, pl.Series]()
         for key, role in match.features.items():
             column = derived[key] if key in derived else block.cells[key]
-            if role is Role.CATEGORY:
+            if role is Role.CATEGORY and self.is_verbatim:
+                features[names[key]] = verbatim_text(column)
+            elif role is Role.CATEGORY:
                 features[names[key]] = as_text(column, lower=True)
             elif role is Role.NUMBER:
                 numbers[key] = _derived_numbers(column) if key in derived else block.numbers(key)
@@ -176,8 +187,11 @@ class Parser:
                 marks = numbers[key].unreadable if key in numbers else block.lost_cells(key)
                 unreadable |= {} if marks is None else {key: marks}
         named = {names[key]: read for key, read in numbers.items()}
-        typed, infinite = as_features(named, self.matcher.dialect.unset)
-        self.account.infinite_values += infinite
+        if self.is_verbatim:
+            typed = verbatim_numbers(named)
+        else:
+            typed, infinite = as_features(named, self.matcher.dialect.unset)
+            self.account.infinite_values += infinite
         return features | {column.name: column for column in typed}, unreadable
 
     def _connections(self, block: Block) -> dict[str, pl.Series]:

@@ -163,7 +163,7 @@ class Model(Displayed):
         columns, names = len(manifest.encoder.sources), manifest.families
         # Every option is stored, so that a default can change without changing old models.
         detector = validated(DETECTORS.installed(manifest.detector), manifest.options, "detector")
-        detector.restore(under("detector/", arrays), columns)
+        detector.name_columns(manifest.encoder.names).restore(under("detector/", arrays), columns)
         profile, patterns = under("profile/", arrays), under("patterns/", arrays)
         return replace(
             cls.of(
