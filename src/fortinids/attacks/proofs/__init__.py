@@ -1,0 +1,1 @@
+"""Proofs that a tree classifier catches a flow whatever its sender does."""

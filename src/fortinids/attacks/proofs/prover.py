@@ -1,0 +1,95 @@
+"""The prover: does any point of a box of encoded flows score at or under a threshold?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fortinids.detectors.trees.scorer import TreeScorer
+from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
+from fortinids.internal.cores import in_threads
+
+DEFAULT_STEPS = 2000
+_BOXES_PER_THREAD = 512
+_LINK_ERROR = 1e-12
+"""Far more than the relative error of a link in float64, whose rounding need not be monotone."""
+_LARGEST_TOTAL = 1e30
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What the prover found in each box. One that is neither safe nor unsafe is undecided."""
+
+    is_safe: Mask
+    """Every point of the box scores over the threshold."""
+    is_unsafe: Mask
+    """It has a region, from `low` to `high`, in which no point is sure to."""
+    low: Matrix
+    high: Matrix
+
+
+class Prover:
+    """A search of boxes for points that a sum of trees scores low."""
+
+    def __init__(self, scorer: TreeScorer) -> None:
+        from fortinids.attacks.proofs.kernel import Nodes, summarise
+
+        trees, goes_right = scorer.ensemble, scorer.missing_goes_right
+        goes_right = np.zeros(len(trees.value), bool) if goes_right is None else goes_right
+        layout = trees.roots, trees.feature, trees.threshold, trees.children, goes_right
+        # Read-only arrays, as from a file, would compile a second kernel.
+        arrays = [np.array(array, order="C") for array in layout]
+        self._nodes = Nodes(*arrays, *summarise(arrays[3], np.array(trees.value)))
+        self._scorer = scorer
+
+    def search(
+        self,
+        low: Matrix,
+        high: Matrix,
+        threshold: float,
+        flow: Indices | None = None,
+        steps: int = DEFAULT_STEPS,
+    ) -> Searched:
+        """Decide each box, from a row of `low` to the same row of `high`, both included.
+
+        Args:
+            low: The low ends. NaN at both ends is a missing value, and at one end, any value.
+            high: The high ends.
+            threshold: A safe box scores over this everywhere.
+            flow: Which flow each box is of. After an unsafe box, the flow's next may be skipped.
+            steps: How many parts of one box to look at before giving up. No clock is read.
+        """
+        from fortinids.attacks.proofs.kernel import SAFE, UNSAFE, search_boxes
+
+        if low.shape != high.shape or self._nodes.feature.max() >= low.shape[1]:
+            raise ValueError("The boxes do not have the columns of the trees.")
+        # Rows are float32, and rounding is monotone, so a rounded box holds the same rows.
+        low, high = (np.array(ends, np.float32, order="C") for ends in (low, high))
+        may_be_missing = np.isnan(low) != np.isnan(high)
+        low[may_be_missing], high[may_be_missing] = np.nan, np.inf
+        flow = np.arange(len(low)) if flow is None else np.array(flow, np.int64)
+        limit = _highest_total(self._scorer.link, threshold) + self._scorer.tolerance
+        outcome = np.empty(len(low), np.int8)
+
+        def search_some(some: slice) -> None:
+            search_boxes(self._nodes, flow[some], low[some], high[some], limit, steps, outcome[some])
+
+        in_threads(search_some, len(low), _BOXES_PER_THREAD)
+        return Searched(outcome == SAFE, outcome == UNSAFE, low, high)
+
+
+def _highest_total(link: Callable[[Scores], Scores], threshold: float) -> float:
+    """A total such that every higher one scores over the threshold, and barely more than needed."""
+    threshold += _LINK_ERROR * abs(threshold)
+    under, over = -_LARGEST_TOTAL, _LARGEST_TOTAL
+    with np.errstate(over="ignore"):
+        if not link(np.array([over]))[0] > threshold:
+            return np.inf
+        for _ in range(20):
+            totals = np.linspace(under, over, 257)
+            is_over = link(totals) > threshold
+            if is_over.all():
+                return -np.inf
+            last_under = np.flatnonzero(~is_over)[-1]
+            under, over = totals[last_under : last_under + 2]
+    return float(over)
