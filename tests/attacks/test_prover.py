@@ -117,3 +117,14 @@ def test_a_missing_value_can_take_turns_that_no_number_can():
     number, missing, either = (-np.inf, np.inf), (np.nan, np.nan), (4, np.nan)
     low, high = np.array([number, missing, either, either[::-1]], np.float32).T[..., None]
     assert prover.search(low, high, 0.5).is_safe.tolist() == [True, False, False, False]
+
+
+def test_nodes_that_share_their_children_are_searched_once():
+    forks = 200  # There are 2**200 paths to the last node, whose low leaf is out of reach.
+    left = np.append(np.arange(1, forks + 2), [-1, -1])
+    right = left + (np.arange(forks + 3) == forks)
+    threshold = np.append(np.zeros(forks), [-5, 0, 0])
+    value = np.append(np.zeros(forks), [0, -1, 1])
+    trees = Ensemble.of([Tree(np.zeros(forks + 3, int), threshold, left, right, value)])
+    box = np.array([[[-1]], [[1]]], np.float32)
+    assert Prover(TreeScorer(trees, probability)).search(*box, 0.5).is_safe.item()

@@ -15,8 +15,27 @@ class FamilyRecall:
     recall: float
 
 
+class ByFamily:
+    """Recall in which each attack family counts alike, so that a large one hides no small one."""
+
+    families: dict[str, FamilyRecall]
+
+    @property
+    def mean_family_recall(self) -> float | None:
+        return ratio(sum(family.recall for family in self.families.values()), len(self.families))
+
+    @property
+    def worst_family(self) -> str | None:
+        """The family with the lowest recall. Of several, the largest."""
+        return min(self.families, key=lambda name: self.families[name].recall, default=None)
+
+    @property
+    def worst_family_recall(self) -> float | None:
+        return min((family.recall for family in self.families.values()), default=None)
+
+
 @dataclass(frozen=True)
-class Metrics:
+class Metrics(ByFamily):
     """A model's detection metrics, as fractions. `fpr` is the share of benign flows that alert."""
 
     accuracy: float | None
@@ -37,13 +56,6 @@ def measure(family: pl.Series, scores: Scores, threshold: float) -> Metrics:
     """The metrics of alerts, which are `scores` above `threshold`, against each row's `family`."""
     is_attack, alerts = (family != BENIGN).to_numpy(), scores > threshold
     tn, fp, fn, tp = np.bincount(2 * is_attack + alerts, minlength=4).tolist()
-    by_family = (
-        pl.DataFrame({"name": family, "alert": alerts})
-        .filter(is_attack)
-        .group_by("name")
-        .agg(pl.len(), pl.col("alert").mean())
-        .sort("len", "name", descending=[True, False])
-    )
     auroc, aupr = _areas(is_attack, scores)
     return Metrics(
         accuracy=ratio(tp + tn, len(scores)),
@@ -57,8 +69,19 @@ def measure(family: pl.Series, scores: Scores, threshold: float) -> Metrics:
         false_positives=fp,
         false_negatives=fn,
         true_negatives=tn,
-        families={name: FamilyRecall(rows, recall) for name, rows, recall in by_family.rows()},
+        families=recall_by_family(family.filter(is_attack), alerts[is_attack]),
     )
+
+
+def recall_by_family(family: pl.Series, is_caught: Mask) -> dict[str, FamilyRecall]:
+    """The recall of each family among some attack flows, from the largest family down."""
+    by_family = (
+        pl.DataFrame({"name": family, "caught": is_caught})
+        .group_by("name")
+        .agg(pl.len(), pl.col("caught").mean())
+        .sort("len", "name", descending=[True, False])
+    )
+    return {name: FamilyRecall(rows, recall) for name, rows, recall in by_family.rows()}
 
 
 def ratio(part: float, whole: float) -> float | None:

@@ -45,11 +45,15 @@ class BestLeaves(NamedTuple):
     """Each tree's lowest leaf within reach, and the turns to it that the box leaves open."""
 
     value: Scores
-    turns: NDArray[np.uint32]
+    turns: Indices
     """Shape (trees, depth). A turn is twice its node, plus 1 if it goes right."""
     turn_count: Indices
     found_at: Indices
     """How many cuts had been made when the leaf was found."""
+    visits: Indices
+    """For each node, the last search for a leaf that forked there. Nodes may share children."""
+    searches: Indices
+    """One number: how many such searches there have been."""
 
 
 @numba.njit(nogil=True)
@@ -82,9 +86,11 @@ def search_boxes(
     trees, columns = len(nodes.roots), low.shape[1]
     best = BestLeaves(
         np.empty(trees),
-        np.empty((trees, nodes.depth + 1), np.uint32),
+        np.empty((trees, nodes.depth + 1), np.int64),
         np.empty(trees, np.int64),
         np.empty(trees, np.int64),
+        np.zeros(len(nodes.lowest), np.int64),
+        np.zeros(1, np.int64),
     )
     box = np.empty((2, columns), np.float32)
     unsafe_flow = -1
@@ -105,8 +111,8 @@ def search_boxes(
 def _search(nodes: Nodes, best: BestLeaves, box: Ends, limit: float, budget: int) -> int:
     """Depth first, for at most `budget` halves. An unsafe `box` is narrowed to its region."""
     stack = np.empty((nodes.depth + 1, 2), np.int64)
-    path = np.empty(nodes.depth + 1, np.uint32)
-    needed, weights = np.empty_like(box), np.empty(box.shape)
+    path = np.empty(nodes.depth + 1, np.int64)
+    tightest, losses = np.empty_like(box), np.empty(box.shape)
     # For each cut on the way here: its turn, the end that it moved, and if the other half waits.
     cuts = [(0, np.float32(0), False) for _ in range(0)]
     best.found_at[:] = turn = 0
@@ -119,7 +125,7 @@ def _search(nodes: Nodes, best: BestLeaves, box: Ends, limit: float, budget: int
                 best.found_at[tree] = len(cuts)
             total += best.value[tree]
         if total <= limit:
-            turn = _choose_cut(nodes, best, box, needed, weights)
+            turn = _choose_cut(nodes, best, box, tightest, losses)
             if turn < 0:
                 _narrow_to_leaves(nodes, best, box)
                 return UNSAFE
@@ -143,14 +149,16 @@ def _find_lowest_leaf(
     tree: int,
     box: Ends,
     stack: Indices,
-    path: NDArray[np.uint32],
+    path: Indices,
 ) -> None:
     lowest = np.inf
+    best.searches[0] += 1
     # The stack holds turns that are yet to be taken, each with the length of the path before it.
     node, turns, waiting = np.int64(nodes.roots[tree]), 0, 0
     while True:
         left, right = nodes.children[node, _LEFT], nodes.children[node, _RIGHT]
-        if nodes.lowest[node] < lowest and left:
+        may_be_lower = nodes.lowest[node] < lowest and best.visits[node] != best.searches[0]
+        if may_be_lower and left:
             column, threshold = nodes.feature[node], nodes.threshold[node]
             low, high = box[0, column], box[1, column]
             if low > threshold:
@@ -160,12 +168,13 @@ def _find_lowest_leaf(
             elif np.isnan(high):
                 node = right if nodes.missing_goes_right[node] else left
             else:
+                best.visits[node] = best.searches[0]
                 side = int(nodes.lowest[right] < nodes.lowest[left])
                 stack[waiting, 0], stack[waiting, 1] = 2 * node + 1 - side, turns
                 path[turns] = 2 * node + side
                 node, turns, waiting = nodes.children[node, side], turns + 1, waiting + 1
             continue
-        if nodes.lowest[node] < lowest:
+        if may_be_lower:
             lowest = nodes.lowest[node]
             best.turn_count[tree] = turns
             for at in range(turns):
@@ -182,19 +191,14 @@ def _find_lowest_leaf(
 @numba.njit(nogil=True, inline="always")
 def _is_cut_off(nodes: Nodes, best: BestLeaves, tree: int, cut: int) -> bool:
     """Whether taking the turn `cut` puts the tree's best leaf out of reach."""
+    column, threshold, side = nodes.feature[cut // 2], nodes.threshold[cut // 2], cut % 2
     for at in range(best.turn_count[tree]):
-        if _excludes(nodes, cut, best.turns[tree, at]):
-            return True
+        turn = best.turns[tree, at]
+        if nodes.feature[turn // 2] == column and turn % 2 != side:
+            other = nodes.threshold[turn // 2]
+            if threshold >= other if side == _RIGHT else threshold <= other:
+                return True
     return False
-
-
-@numba.njit(nogil=True, inline="always")
-def _excludes(nodes: Nodes, turn: int, other: int) -> bool:
-    """Whether no value can take both turns."""
-    if nodes.feature[turn // 2] != nodes.feature[other // 2] or turn % 2 == other % 2:
-        return False
-    right, left = (turn, other) if turn % 2 else (other, turn)
-    return bool(nodes.threshold[right // 2] >= nodes.threshold[left // 2])
 
 
 @numba.njit(nogil=True)
@@ -250,7 +254,7 @@ def _narrow_to_leaves(nodes: Nodes, best: BestLeaves, box: Ends) -> None:
     for tree in range(len(nodes.roots)):
         for turn in best.turns[tree, : best.turn_count[tree]]:
             if not np.isnan(box[0, nodes.feature[turn // 2]]):
-                _narrow(nodes, box, np.int64(turn))
+                _narrow(nodes, box, turn)
 
 
 with contextlib.suppress(RuntimeError):  # With no folder to write to, each process compiles it.

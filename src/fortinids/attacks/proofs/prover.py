@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fortinids.detectors.trees.scorer import TreeScorer
+from fortinids.errors import InputError
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import in_threads
 
@@ -23,7 +24,7 @@ class Searched:
     is_safe: Mask
     """Every point of the box scores over the threshold."""
     is_unsafe: Mask
-    """It has a region, from `low` to `high`, in which no point is sure to."""
+    """It has a region that scores no higher, from `low` to `high` in the trees' columns."""
     low: Matrix
     high: Matrix
 
@@ -36,10 +37,12 @@ class Prover:
 
         trees, goes_right = scorer.ensemble, scorer.missing_goes_right
         goes_right = np.zeros(len(trees.value), bool) if goes_right is None else goes_right
-        layout = trees.roots, trees.feature, trees.threshold, trees.children, goes_right
         # Read-only arrays, as from a file, would compile a second kernel.
-        arrays = [np.array(array, order="C") for array in layout]
-        self._nodes = Nodes(*arrays, *summarise(arrays[3], np.array(trees.value)))
+        roots, feature, threshold, children, value = map(np.array, vars(trees).values())
+        if not np.isfinite(value).all() or np.isnan(threshold).any():
+            raise InputError("The trees hold values that are not numbers. Train the model again.")
+        summary = summarise(children, value)
+        self._nodes = Nodes(roots, feature, threshold, children, goes_right.copy(), *summary)
         self._scorer = scorer
 
     def search(
@@ -61,6 +64,8 @@ class Prover:
         """
         from fortinids.attacks.proofs.kernel import SAFE, UNSAFE, search_boxes
 
+        if self._scorer.boxes:
+            low, high = self._scorer.boxes(low, high)
         if low.shape != high.shape or self._nodes.feature.max() >= low.shape[1]:
             raise ValueError("The boxes do not have the columns of the trees.")
         # Rows are float32, and rounding is monotone, so a rounded box holds the same rows.
@@ -72,7 +77,9 @@ class Prover:
         outcome = np.empty(len(low), np.int8)
 
         def search_some(some: slice) -> None:
-            search_boxes(self._nodes, flow[some], low[some], high[some], limit, steps, outcome[some])
+            search_boxes(
+                self._nodes, flow[some], low[some], high[some], limit, steps, outcome[some]
+            )
 
         in_threads(search_some, len(low), _BOXES_PER_THREAD)
         return Searched(outcome == SAFE, outcome == UNSAFE, low, high)

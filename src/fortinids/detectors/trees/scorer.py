@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from fortinids.detectors.base import Detector
 from fortinids.detectors.trees.ensemble import Ensemble
-from fortinids.internal.arrays import Mask, Scores
+from fortinids.errors import InputError
+from fortinids.internal.arrays import Mask, Matrix, Scores
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,13 @@ class TreeScorer:
     """How far the detector's own total may be from ours, as when it adds in float32."""
     missing_goes_right: Mask | None = None
     """For each node, whether NaN takes the second child. Without this, it takes the first."""
+    boxes: Callable[[Matrix, Matrix], tuple[Matrix, Matrix]] | None = None
+    """If the trees read other columns: from boxes of encoded rows to boxes that hold those."""
 
 
-def trees_of(detector: Detector) -> TreeScorer | None:
-    """The result of the detector's `as_trees` method, or None if it has none."""
+def trees_of(detector: Detector) -> TreeScorer:
+    """The result of the detector's `as_trees` method. An `InputError` says why there is none."""
     as_trees: Callable[[], TreeScorer | None] | None = getattr(detector, "as_trees", None)
-    return as_trees() if as_trees else None
+    if as_trees is None or (scorer := as_trees()) is None:
+        raise InputError(f"Only tree classifiers can be proved, and {detector.title} is not one.")
+    return scorer
