@@ -1,6 +1,7 @@
 """The prover agrees with brute force, and is sound at the edges of rounding."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -110,13 +111,11 @@ def test_thresholds_at_the_ends_and_a_library_that_rounds(threshold, tolerance, 
     assert prover.search(*box, threshold).is_safe.item() == is_safe
 
 
-def test_a_missing_value_can_take_turns_that_no_number_can():
-    trees = Ensemble.of([stump(3, -1, 2), stump(5, 2, -1)])
-    second_tree = np.arange(6) >= 3
-    prover = Prover(TreeScorer(trees, probability, missing_goes_right=second_tree))
-    number, missing, either = (-np.inf, np.inf), (np.nan, np.nan), (4, np.nan)
-    low, high = np.array([number, missing, either, either[::-1]], np.float32).T[..., None]
-    assert prover.search(low, high, 0.5).is_safe.tolist() == [True, False, False, False]
+def test_trees_in_float64_are_not_rounded():
+    trees = replace(Ensemble.of([stump(0, -1, 1)]), threshold=np.full(3, 0.1))
+    low = np.array([[0.1], [np.nextafter(0.1, 1)], [np.nan]])
+    found = Prover(TreeScorer(trees, probability)).search(low, np.ones_like(low), 0.5)
+    assert found.is_safe.tolist() == [False, True, False]
 
 
 def test_nodes_that_share_their_children_are_searched_once():

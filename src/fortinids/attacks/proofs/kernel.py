@@ -13,17 +13,14 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
+from fortinids.internal.arrays import Indices, Scores
 
 SAFE, UNSAFE, UNKNOWN = range(3)
 _LEFT, _RIGHT = 0, 1
 _SMALLEST_LOSS = 1e-6
 
-Ends = NDArray[np.float32]
-"""One box, of shape (2, columns): its low ends, and then its high ends.
-
-A column that is missing has NaN at both ends. One that may be missing goes from NaN to infinity.
-"""
+Ends = Scores
+"""One box, of shape (2, columns): its low ends, and then its high ends."""
 
 
 class Nodes(NamedTuple):
@@ -31,9 +28,8 @@ class Nodes(NamedTuple):
 
     roots: NDArray[np.uint32]
     feature: NDArray[np.uint32]
-    threshold: NDArray[np.float32]
+    threshold: Scores
     children: NDArray[np.uint32]
-    missing_goes_right: Mask
     lowest: Scores
     """The lowest leaf under the node."""
     typical: Scores
@@ -73,8 +69,8 @@ def summarise(children: NDArray[np.uint32], value: Scores) -> tuple[Scores, Scor
 def search_boxes(
     nodes: Nodes,
     flow: Indices,
-    low: Matrix,
-    high: Matrix,
+    low: Scores,
+    high: Scores,
     limit: float,
     budget: int,
     outcome: NDArray[np.int8],
@@ -92,7 +88,7 @@ def search_boxes(
         np.zeros(len(nodes.lowest), np.int64),
         np.zeros(1, np.int64),
     )
-    box = np.empty((2, columns), np.float32)
+    box = np.empty((2, columns))
     unsafe_flow = -1
     for at in range(len(flow)):
         outcome[at] = UNKNOWN
@@ -114,7 +110,7 @@ def _search(nodes: Nodes, best: BestLeaves, box: Ends, limit: float, budget: int
     path = np.empty(nodes.depth + 1, np.int64)
     tightest, losses = np.empty_like(box), np.empty(box.shape)
     # For each cut on the way here: its turn, the end that it moved, and if the other half waits.
-    cuts = [(0, np.float32(0), False) for _ in range(0)]
+    cuts = [(0, 0.0, False) for _ in range(0)]
     best.found_at[:] = turn = 0
     for _ in range(budget):
         total = 0.0
@@ -165,8 +161,6 @@ def _find_lowest_leaf(
                 node = right
             elif high <= threshold:
                 node = left
-            elif np.isnan(high):
-                node = right if nodes.missing_goes_right[node] else left
             else:
                 best.visits[node] = best.searches[0]
                 side = int(nodes.lowest[right] < nodes.lowest[left])
@@ -214,7 +208,7 @@ def _choose_cut(nodes: Nodes, best: BestLeaves, box: Ends, tightest: Ends, losse
             column, threshold = nodes.feature[turn // 2], nodes.threshold[turn // 2]
             if turn % 2 == _RIGHT:
                 tightest[_RIGHT, column] = max(tightest[_RIGHT, column], threshold)
-            elif not np.isnan(box[0, column]):
+            else:
                 tightest[_LEFT, column] = min(tightest[_LEFT, column], threshold)
 
     dearest, dearest_loss = np.full(box.shape[1], -1), np.zeros(box.shape[1])
@@ -238,12 +232,12 @@ def _choose_cut(nodes: Nodes, best: BestLeaves, box: Ends, tightest: Ends, losse
 
 
 @numba.njit(nogil=True)
-def _narrow(nodes: Nodes, box: Ends, turn: int) -> np.float32:
+def _narrow(nodes: Nodes, box: Ends, turn: int) -> float:
     """Keep the part of the box that takes this turn. Returns the end that moved, as it was."""
     column, threshold = nodes.feature[turn // 2], nodes.threshold[turn // 2]
-    end: np.float32 = box[1 - turn % 2, column]
+    end: float = box[1 - turn % 2, column]
     if turn % 2 == _RIGHT:
-        box[0, column] = max(end, np.nextafter(threshold, np.float32(np.inf)))
+        box[0, column] = max(end, np.nextafter(threshold, np.inf))
     else:
         box[1, column] = min(end, threshold)
     return end
@@ -253,8 +247,7 @@ def _narrow(nodes: Nodes, box: Ends, turn: int) -> np.float32:
 def _narrow_to_leaves(nodes: Nodes, best: BestLeaves, box: Ends) -> None:
     for tree in range(len(nodes.roots)):
         for turn in best.turns[tree, : best.turn_count[tree]]:
-            if not np.isnan(box[0, nodes.feature[turn // 2]]):
-                _narrow(nodes, box, turn)
+            _narrow(nodes, box, turn)
 
 
 with contextlib.suppress(RuntimeError):  # With no folder to write to, each process compiles it.

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fortinids.detectors.trees.scorer import TreeScorer
-from fortinids.errors import InputError
+from fortinids.detectors.trees.scorer import NoTrees, TreeScorer
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import in_threads
 
@@ -24,9 +23,9 @@ class Searched:
     is_safe: Mask
     """Every point of the box scores over the threshold."""
     is_unsafe: Mask
-    """It has a region that scores no higher, from `low` to `high` in the trees' columns."""
-    low: Matrix
-    high: Matrix
+    """It has a region that scores no higher, from `low` to `high`."""
+    low: Scores
+    high: Scores
 
 
 class Prover:
@@ -35,14 +34,12 @@ class Prover:
     def __init__(self, scorer: TreeScorer) -> None:
         from fortinids.attacks.proofs.kernel import Nodes, summarise
 
-        trees, goes_right = scorer.ensemble, scorer.missing_goes_right
-        goes_right = np.zeros(len(trees.value), bool) if goes_right is None else goes_right
         # Read-only arrays, as from a file, would compile a second kernel.
-        roots, feature, threshold, children, value = map(np.array, vars(trees).values())
+        roots, feature, threshold, children, value = map(np.array, vars(scorer.ensemble).values())
         if not np.isfinite(value).all() or np.isnan(threshold).any():
-            raise InputError("The trees hold values that are not numbers. Train the model again.")
+            raise NoTrees("The trees hold values that are not numbers. Train the model again.")
         summary = summarise(children, value)
-        self._nodes = Nodes(roots, feature, threshold, children, goes_right.copy(), *summary)
+        self._nodes = Nodes(roots, feature, threshold.astype(np.float64), children, *summary)
         self._scorer = scorer
 
     def search(
@@ -56,7 +53,7 @@ class Prover:
         """Decide each box, from a row of `low` to the same row of `high`, both included.
 
         Args:
-            low: The low ends. NaN at both ends is a missing value, and at one end, any value.
+            low: The low ends. An end that is not a number is no limit.
             high: The high ends.
             threshold: A safe box scores over this everywhere.
             flow: Which flow each box is of. After an unsafe box, the flow's next may be skipped.
@@ -64,25 +61,26 @@ class Prover:
         """
         from fortinids.attacks.proofs.kernel import SAFE, UNSAFE, search_boxes
 
-        if self._scorer.boxes:
-            low, high = self._scorer.boxes(low, high)
         if low.shape != high.shape or self._nodes.feature.max() >= low.shape[1]:
             raise ValueError("The boxes do not have the columns of the trees.")
-        # Rows are float32, and rounding is monotone, so a rounded box holds the same rows.
-        low, high = (np.array(ends, np.float32, order="C") for ends in (low, high))
-        may_be_missing = np.isnan(low) != np.isnan(high)
-        low[may_be_missing], high[may_be_missing] = np.nan, np.inf
+        # Trees read rows in their thresholds' type. Rounding is monotone, so it loses no row.
+        with np.errstate(over="ignore"):
+            rounded = [np.asarray(e, self._scorer.ensemble.threshold.dtype) for e in (low, high)]
+        lows, highs = (np.array(ends, np.float64, order="C") for ends in rounded)
+        lows[np.isnan(lows)], highs[np.isnan(highs)] = -np.inf, np.inf
+        if (lows > highs).any():
+            raise ValueError("A box ends before it begins.")
         flow = np.arange(len(low)) if flow is None else np.array(flow, np.int64)
         limit = _highest_total(self._scorer.link, threshold) + self._scorer.tolerance
         outcome = np.empty(len(low), np.int8)
 
         def search_some(some: slice) -> None:
             search_boxes(
-                self._nodes, flow[some], low[some], high[some], limit, steps, outcome[some]
+                self._nodes, flow[some], lows[some], highs[some], limit, steps, outcome[some]
             )
 
         in_threads(search_some, len(low), _BOXES_PER_THREAD)
-        return Searched(outcome == SAFE, outcome == UNSAFE, low, high)
+        return Searched(outcome == SAFE, outcome == UNSAFE, lows, highs)
 
 
 def _highest_total(link: Callable[[Scores], Scores], threshold: float) -> float:

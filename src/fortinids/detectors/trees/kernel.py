@@ -14,7 +14,7 @@ BLOCK = 1024
 @numba.njit(nogil=True)
 def in_column_blocks(x: Matrix) -> NDArray[np.float32]:
     """Shape (blocks, columns, rows of a block), padded so that columns miss each other in cache."""
-    blocks = np.empty((-(-len(x) // BLOCK), x.shape[1], min(len(x), BLOCK) + 16), np.float32)
+    blocks = np.empty((-(-len(x) // BLOCK), x.shape[1], min(len(x), BLOCK) + 16), x.dtype)
     for row in range(len(x)):
         block = blocks[row // BLOCK]
         for column in range(x.shape[1]):

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from fortinids.detectors.base import Detector
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.errors import InputError
-from fortinids.internal.arrays import Mask, Matrix, Scores
+from fortinids.internal.arrays import Scores
+
+
+class NoTrees(InputError):
+    """Why a detector cannot be proved."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class TreeScorer:
     """Trees over the encoded columns, such that a row's score is `link(ensemble.total(row))`.
 
     A split on a set of categories is a chain of splits on their codes, which share their children.
+    Rows are read in the type of the thresholds, which may be float64.
     """
 
     ensemble: Ensemble
@@ -21,15 +26,11 @@ class TreeScorer:
     """From totals to scores. It never falls."""
     tolerance: float = 0.0
     """How far the detector's own total may be from ours, as when it adds in float32."""
-    missing_goes_right: Mask | None = None
-    """For each node, whether NaN takes the second child. Without this, it takes the first."""
-    boxes: Callable[[Matrix, Matrix], tuple[Matrix, Matrix]] | None = None
-    """If the trees read other columns: from boxes of encoded rows to boxes that hold those."""
 
 
 def trees_of(detector: Detector) -> TreeScorer:
-    """The result of the detector's `as_trees` method. An `InputError` says why there is none."""
+    """The result of the detector's `as_trees` method. `NoTrees` says why there is none."""
     as_trees: Callable[[], TreeScorer | None] | None = getattr(detector, "as_trees", None)
     if as_trees is None or (scorer := as_trees()) is None:
-        raise InputError(f"Only tree classifiers can be proved, and {detector.title} is not one.")
+        raise NoTrees(f"Only tree classifiers can be proved, and {detector.title} is not one.")
     return scorer
