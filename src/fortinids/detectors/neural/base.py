@@ -186,7 +186,9 @@ def in_blocks(compiled: Callable[..., Array], *arrays: NDArray[Any]) -> NDArray[
         blocks = [array[start : start + BLOCK_ROWS] for array in arrays]
         if short := BLOCK_ROWS - len(blocks[0]):
             blocks = [np.concatenate([b, np.zeros((short, *b.shape[1:]), b.dtype)]) for b in blocks]
-        results.append(compiled(*blocks))
+        # A GPU otherwise multiplies with 10 bits, and a threshold would hold on that device alone.
+        with jax.default_matmul_precision("highest"):
+            results.append(compiled(*blocks))
     return np.concatenate(results)[:rows]
 
 
