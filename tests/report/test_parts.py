@@ -1,7 +1,6 @@
 import pytest
 
 from fortinids.internal.text import percent, printable
-from fortinids.report.details import _mistakes
 from fortinids.report.intervals import Estimate
 from fortinids.report.tables import Column, Table
 from fortinids.report.verdict import Finding, Performance
@@ -47,10 +46,6 @@ def test_text_stays_text_in_csv_latex_and_the_terminal():
     assert r"In brackets are 95\% confidence intervals" in table.to_latex()
     assert r"{[}a\_b\%{]} \textbackslash{}input & -- \\" in table.to_latex()
     assert printable("a\x1b[2Jb\u202e") == r"a\x1b[2Jb\u202e"
-
-
-def test_stored_mistakes_unpack_to_one_flag_per_test_row():
-    assert _mistakes({"mistakes": "oA==", "test_rows": 3}).tolist() == [True, False, True]
 
 
 def test_a_detector_that_was_blind_already_is_not_called_unharmed():

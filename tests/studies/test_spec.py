@@ -74,5 +74,5 @@ def test_a_key_that_could_not_act_is_refused(protocol, experiment, message, flow
 def test_an_experiment_overrules_only_the_limits_that_it_states():
     experiment = {"protocol": {"attacker": {"headers": False}}}
     spec, _ = load_spec({"protocol": {"attacker": {"padding": 3}}, "experiment": [experiment]})
-    attacker = spec.protocol_of(spec.experiment[0]).attacker
+    attacker = spec.protocols_of(spec.experiment[0])[0].attacker
     assert (attacker.padding, attacker.headers) == (3, False)

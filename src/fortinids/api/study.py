@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 import polars as pl
+from pydantic import TypeAdapter, ValidationError
 
-from fortinids.errors import InputError
-from fortinids.flows import Reading, Sources, read_flows
-from fortinids.flows.datasets import download
+from fortinids.errors import InputError, explain
+from fortinids.flows import Reading, Sources
+from fortinids.internal.display import Displayed
 from fortinids.io.outputs import PathLike
+from fortinids.studies.datasets import Dataset, read_pairs
 from fortinids.studies.folder import REPORT, RESULTS, SUMMARY
 from fortinids.studies.grid import expand
 from fortinids.studies.run import Run
 from fortinids.studies.runner import Progress
+from fortinids.studies.spec import Spec
 from fortinids.studies.store import FORMAT_VERSION
-from fortinids.training.inputs import read_test
-from fortinids.training.splitting import joined
 
 
-@dataclass(frozen=True)
-class Study:
+@dataclass(frozen=True, repr=False)
+class Study(Displayed):
     """A finished study: its folder, and what that holds."""
 
     folder: Path
@@ -34,6 +35,11 @@ class Study:
     @property
     def report(self) -> Path:
         return self.folder / REPORT
+
+    def _shown(self) -> dict[str, Any]:
+        headline = self.summary["verdict"]["headline"]
+        main = "detector", "poison", "defence", "control", "evasion", "seed", "recall", "fpr", "f1"
+        return {"verdict": headline, "report": self.report, "results": self.results.select(main)}
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:
@@ -55,7 +61,7 @@ class Study:
 
 def study(
     spec: PathLike | Mapping[str, Any],
-    data: Sources | None,
+    data: Sources | Mapping[str, Any] | None,
     output: PathLike,
     *,
     test: Sources | None = None,
@@ -72,8 +78,8 @@ def study(
 
     Args:
         spec: A preset's name, a TOML file, or a dictionary of that shape.
-        data: Files, folders, globs or data frames, all of one format. With None, the dataset
-            that the spec names is downloaded.
+        data: Files, folders, globs or data frames, all of one format. Or several datasets by
+            name, as in a spec's `[datasets]`. With None, the spec says which flows to use.
         output: A folder.
         test: Flows to test on. Without them, some of `data` are set aside for that.
         seeds: How many seeds to run, if not the spec's number.
@@ -93,11 +99,12 @@ def study(
         >>> found.results["poison"].to_list()
         ['none', 'flip']
     """
-    from fortinids.report.publishing import publish  # Plotting is slow to import.
+    from fortinids.report.publishing import describe_datasets, publish  # It is slow to import.
 
+    named = _named_datasets(data)
     run = Run.of(
         spec,
-        [data, test],
+        [data, test, *(source for one in named.values() for source in (one.data, one.test))],
         output,
         seed=seed,
         seeds=seeds,
@@ -105,14 +112,43 @@ def study(
         cluster=cluster,
         with_model=False,
     )
-    if data is None:
-        if run.spec.dataset is None:
-            raise InputError("The spec names no dataset. Give flows with --data.")
-        data = download(run.spec.dataset)
-    training = read_flows(data, seed=seed, **reading)
-    test_flows = None if test is None else read_test(test, training, seed, reading)
-    flows = joined(training, test=test_flows)
-    entries = expand(run.spec, run.seed, flows)
-    with run.runner(flows, progress) as runner:
-        results = runner.results(entries)
-        return Study(run.folder.path, results, publish(run, results, training, test_flows))
+    whole = run.spec.model_copy(update={"datasets": named or run.spec.datasets})
+    specs = whole.by_datasets()
+    datasets = _datasets(whole, None if named else data, test)
+    read = read_pairs(datasets, list(specs), run.seed, reading)
+    entries = {pair: expand(specs[pair], run.seed, read[pair].flows) for pair in specs}
+    first = next(iter(read.values()))
+    with run.folder.locked():
+        results = run.results(read, entries, progress)
+        about = {"datasets": describe_datasets(read)}
+        summary = publish(
+            run, results, first.training, None if whole.datasets else first.test, about
+        )
+        return Study(run.folder.path, results, summary)
+
+
+def _named_datasets(data: object) -> dict[str, Dataset]:
+    try:
+        return (
+            TypeAdapter(dict[str, Dataset]).validate_python(data)
+            if isinstance(data, Mapping)
+            else {}
+        )
+    except ValidationError as error:
+        raise InputError(f"data: {explain(error)}") from None
+
+
+def _datasets(spec: Spec, data: object, test: Sources | None) -> dict[str | None, Dataset]:
+    """The spec's named datasets, or else the only one, which has no name."""
+    if spec.datasets:
+        if data is not None or test is not None:
+            raise InputError(
+                "The study has named datasets, so --data and --test have no use. Leave them out: "
+                "each dataset has its own keys `data` and `test`."
+            )
+        return dict(spec.datasets.items())
+    if data is not None:
+        return {None: Dataset(data=data, test=test)}
+    if spec.dataset is None:
+        raise InputError("The spec names no dataset. Give flows with --data.")
+    return {None: Dataset(download=spec.dataset, test=test)}

@@ -34,6 +34,9 @@ def show(outcome: Study, as_json: bool) -> None:
     if verdict["findings"]:
         say(f"What if the detector were attacked? {_STAGED}", "bold")
     say(verdict["headline"], "" if verdict["findings"] else "bold")
+    for sentence in verdict["generalisation"]:
+        if sentence != verdict["headline"]:
+            say(sentence)
     if summary["attacks"] == "simulated":
         say("The attacks are simulated.")
     if test := summary.get("test"):

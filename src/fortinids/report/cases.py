@@ -16,7 +16,10 @@ Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 Row = dict[str, Any]
 
-_KEYS = ("experiment", "protocol", "detector", "poison", "defence", "control", "evasion")
+_KEYS = (
+    "experiment", "dataset", "test_dataset", "left_out_family", "protocol",
+    "detector", "poison", "defence", "control", "evasion",
+)  # fmt: skip
 
 
 def attack_rows(row: Row) -> int:
@@ -60,7 +63,7 @@ class Case:
 
     @functools.cached_property
     def finished(self) -> list[Row]:
-        return [row for row in self.rows if row["error"] is None]
+        return [row for row in self.rows if row["measured"]]
 
     def estimate(self, column: str) -> Estimate | None:
         """A column's mean over the seeds that finished, with an interval if it is a rate."""
@@ -81,6 +84,26 @@ class Case:
     def recipe(self) -> str:
         defence = f" with {in_sentence(self['defence_title'])}" if self["defence"] != NONE else ""
         return f"{self['detector_title']}{defence}"
+
+    @property
+    def model(self) -> str:
+        """The recipe, and any attack that it met."""
+        is_attacked = self["poison_title"] or self["evasion_title"]
+        return f"{self.recipe}: {self.threat}" if is_attacked else self.recipe
+
+    @property
+    def datasets(self) -> str:
+        """Such as "on A" or "from A to B", in a study of named datasets. Otherwise empty."""
+        trained, tested = self["dataset"], self["test_dataset"]
+        if trained is None:
+            return ""
+        return f"on {trained}" if trained == tested else f"from {trained} to {tested}"
+
+    @property
+    def swept_trusted_rows(self) -> str | None:
+        """Its number of trusted rows, if its experiment tries several."""
+        values = (entry["value"] for entry in self["swept"] if entry["option"] == "trusted_rows")
+        return next(values, None)
 
     @property
     def is_control(self) -> bool:
@@ -108,7 +131,11 @@ class Cases:
     def where(self, **values: str) -> list[Case]:
         return [case for case in self if all(case[k] == v for k, v in values.items())]
 
-    def variant(self, case: Case, **changes: str) -> Case | None:
+    def with_all_families(self) -> Self:
+        """The cases whose training left no family out."""
+        return type(self)(case for case in self if case["left_out_family"] is None)
+
+    def variant(self, case: Case, **changes: str | None) -> Case | None:
         """The case that differs from this one only as stated, if it has any result."""
         found = self._by_key.get(tuple(changes.get(key, case[key]) for key in _KEYS))
         return found if found and found.finished else None

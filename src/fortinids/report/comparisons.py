@@ -19,7 +19,7 @@ _COLUMNS = (
 
 def comparisons(cases: Sequence[Case]) -> Iterator[Table]:
     """A table for each threat."""
-    sweeps_trusted = len({case["trusted_rows"] for case in cases}) > 1
+    sweeps_trusted = any(case.swept_trusted_rows for case in cases)
     for threat, group in grouped(cases, lambda case: case.threat).items():
         by_detector = grouped(group, lambda case: case["detector"]).values()
         extra = (

@@ -1,16 +1,14 @@
 """The detailed tables of an experiment: all measures, families, sanitisers, pairs and times."""
 
-import base64
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fortinids.internal.arrays import Mask
 from fortinids.report.cases import Case, Cases, Row, grouped, paired
 from fortinids.report.intervals import Estimate
-from fortinids.report.tables import Cell, Column, Table
+from fortinids.report.pairs import pair_tables
+from fortinids.report.tables import Column, Table
 from fortinids.studies.spec import NONE
 
 _KEY_COLUMNS = tuple(Column(heading, "text") for heading in ("Attack", "Detector", "Defence"))
@@ -33,7 +31,7 @@ def details(cases: Cases) -> Iterator[Table]:
         _families(real),
         _sanitising(fits),
         _evasions(everything),
-        _pairs(real, cases),
+        *pair_tables(real, cases),
         _importance([case for case in fits if not case.is_control], cases),
         _time([case for case in fits if not case.is_control], cases),
     )
@@ -111,55 +109,6 @@ def _families(cases: Sequence[Case]) -> Table:
     rows = [(*_key_cells(case), *map(family_recalls(case).get, names)) for case in cases]
     note = f"Commonest first, and at most {_MOST_FAMILIES}. results.parquet has them all."
     return Table("Recall by attack family", (*_KEY_COLUMNS, *map(Column, names)), rows, note)
-
-
-def _pairs(real: Sequence[Case], cases: Cases) -> Table:
-    def name(case: Case) -> str:
-        facts = case["detector_title"], case["poison"] != NONE and "poisoned", case["defence_title"]
-        return ", ".join(filter(None, facts))
-
-    pairs = [
-        (other, case)
-        for case in real
-        for other in dict.fromkeys(
-            [cases.variant(case, poison=NONE, defence=NONE), cases.undefended(case)]
-        )
-        if other and other is not case
-    ]
-    undefended = (case for case in real if case["defence"] == NONE)
-    for group in grouped(undefended, lambda c: (c["protocol"], c.threat)).values():
-        pairs += itertools.combinations(group, 2)
-    rows: list[Sequence[Cell]] = [
-        (
-            second.threat,
-            name(first),
-            name(second),
-            _mistake_rate(first, second, np.logical_and),
-            _mistake_rate(first, second, np.logical_xor),
-        )
-        for group in grouped(pairs, lambda pair: pair[1].threat).values()
-        for first, second in group
-    ]
-    texts = [Column(heading, "text") for heading in ("Attack", "One model", "The other")]
-    note = (
-        "Joint error is the share of test flows that both models get wrong: the FortiNIDS paper's "
-        "divergence. Disagreement is the share on which their verdicts differ."
-    )
-    return Table(
-        "Pairs of models", (*texts, Column("Joint error"), Column("Disagreement")), rows, note
-    )
-
-
-def _mistake_rate(first: Case, second: Case, combine: np.ufunc) -> Estimate | None:
-    return Estimate.of_rate(
-        (float(combine(_mistakes(a), _mistakes(b)).mean()), a["test_rows"])
-        for a, b in paired(first, second)
-    )
-
-
-def _mistakes(row: Row) -> Mask:
-    packed = np.frombuffer(base64.b64decode(row["mistakes"]), np.uint8)
-    return np.unpackbits(packed, count=row["test_rows"]).astype(bool)
 
 
 def _importance(fits: Sequence[Case], cases: Cases) -> Table:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from fortinids.internal.text import printable
+from fortinids.internal.text import percent, printable
 from fortinids.report.intervals import INTERVAL_NOTE, Estimate
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
@@ -68,11 +69,17 @@ class Palette:
         """Draw rates in percent as a line, with their intervals as a band."""
         known = {x: rate for x, rate in sorted(points.items()) if rate}
         style, means = self(label), [100 * rate.mean for rate in known.values()]
-        marker = _MARKERS[self._places[label] % len(_MARKERS)]
-        axes.plot(list(known), means, marker=marker, markersize=4, **style)
+        axes.plot(list(known), means, marker=self._marker(label), markersize=4, **style)
         axes.fill_between(
             list(known), *self._ends(known.values()), color=style["color"], alpha=0.12, linewidth=0
         )
+
+    def points(self, axes: Axes, label: str, points: Mapping[float, Estimate | None]) -> None:
+        """Draw rates in percent as points that no line joins, with their intervals as lines."""
+        known = {x: rate for x, rate in points.items() if rate}
+        style, means = self(label), [100 * rate.mean for rate in known.values()]
+        axes.plot(list(known), means, self._marker(label), markersize=4, **style)
+        axes.vlines(list(known), *self._ends(known.values()), color=style["color"], linewidth=0.8)
 
     def bars(
         self, axes: Axes, label: str, centres: ArrayLike, rates: Sequence[Estimate], width: float
@@ -81,9 +88,39 @@ class Palette:
         axes.bar(centres, [100 * rate.mean for rate in rates], width, **self(label))
         axes.vlines(centres, *self._ends(rates), color="black", linewidth=0.8)
 
+    def _marker(self, label: str) -> str:
+        return _MARKERS[self._places[label] % len(_MARKERS)]
+
     def _ends(self, rates: Collection[Estimate]) -> tuple[list[float], list[float]]:
         self.drew_intervals = True
         return [100 * rate.ends[0] for rate in rates], [100 * rate.ends[1] for rate in rates]
+
+
+def heat_map(
+    axes: Axes,
+    rates: NDArray[np.float64],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    *,
+    is_wanted: bool = True,
+) -> None:
+    """Draw a matrix of rates, each with its percentage. A cell that is NaN stays blank."""
+    colours = "Blues" if is_wanted else "Oranges"
+    cells = np.ma.masked_invalid(rates)
+    axes.pcolormesh(cells, cmap=colours, vmin=-0.05, vmax=1.1, edgecolors="white", linewidth=1)
+    for row, column in np.argwhere(~np.isnan(rates)):
+        rate = rates[row, column]
+        text = percent(rate).removesuffix("%").replace("under ", "<").replace("over ", ">")
+        ink = "white" if rate > 0.6 else "black"
+        axes.text(column + 0.5, row + 0.5, text, color=ink, ha="center", va="center", size=8)
+    across, down = ([printable(name)[:28] for name in names] for names in (columns, rows))
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(across)) > 30 else {}
+    axes.set_xticks(np.arange(len(columns)) + 0.5, across, **slant)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, down)
+    axes.invert_yaxis()
+    axes.grid(visible=False)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
 
 
 Draw = Callable[[Axes, Palette], None]

@@ -11,6 +11,7 @@ import polars as pl
 from fortinids.flows import Flows
 from fortinids.flows.inspection import describe
 from fortinids.report import build_report
+from fortinids.studies.datasets import Data, Pair
 from fortinids.studies.flow_map import flow_map
 from fortinids.studies.folder import MODEL, REPORT, RESULTS, SUMMARY
 from fortinids.studies.run import Run
@@ -29,7 +30,6 @@ def publish(
 
     `flows` and `test` are the user's own, as they came. `extra` holds more entries for the summary.
     """
-    data = describe(flows)
     about = {
         "format_version": FORMAT_VERSION,
         "title": run.spec.title,
@@ -37,8 +37,9 @@ def publish(
         "simulated": False,
         "attacks": "labelled",
         "trusted": 0,
-        "data": data | {"files": _without_common_folder(data["files"])},
+        "data": _describe_flows(flows),
         "test": _describe_test(test, flows) if test else None,
+        "datasets": {},
         "versions": versions(),
         **(extra or {}),
     }
@@ -56,6 +57,24 @@ def publish(
     }
     run.folder.publish(contents)
     return summary
+
+
+def describe_datasets(pairs: Mapping[Pair, Data]) -> dict[str, Any]:
+    """For each named dataset that was trained on, its `data` and its `tests` on separate flows."""
+    described: dict[str, Any] = {}
+    for (trained, tested), data in pairs.items():
+        if trained is None:
+            continue
+        if trained not in described:
+            described[trained] = {"data": _describe_flows(data.training), "tests": {}}
+        if data.test:
+            described[trained]["tests"][tested] = _describe_test(data.test, data.training)
+    return described
+
+
+def _describe_flows(flows: Flows) -> dict[str, Any]:
+    data = describe(flows)
+    return data | {"files": _without_common_folder(data["files"])}
 
 
 def _describe_test(test: Flows, training: Flows) -> dict[str, Any]:

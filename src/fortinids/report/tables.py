@@ -14,6 +14,7 @@ from fortinids.report.intervals import INTERVAL_NOTE, Estimate
 Cell = str | Estimate | None
 
 _FORMATS = {"rate": (100, ".2f"), "count": (1, ",.0f"), "number": (1, ".2f")}
+_SMALLEST_P = 0.001
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
@@ -24,12 +25,14 @@ _LATEX = {
 @dataclass(frozen=True)
 class Column:
     heading: str
-    kind: Literal["text", "rate", "count", "number"] = "rate"
+    kind: Literal["text", "rate", "count", "number", "p-value"] = "rate"
     bar: Literal["good", "bad"] | None = None
     """On the page, draw the rate as a bar too: of something wanted, or unwanted."""
 
     def formatted(self, value: Estimate) -> tuple[str, str | None]:
         """The mean and its interval as text, with rates in percent."""
+        if self.kind == "p-value":
+            return f"<{_SMALLEST_P}" if value.mean < _SMALLEST_P else f"{value.mean:.3f}", None
         scale, spec = _FORMATS[self.kind]
         mean, low, high = (format(scale * number, spec) for number in (value.mean, *value.ends))
         return mean, f"[{low}, {high}]" if value.interval else None
@@ -41,6 +44,8 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+    interval_note: str = f"Means over seeds. In brackets are {INTERVAL_NOTE}"
+    """The footnote in LaTeX, if any cell has an interval."""
 
     def bar_limit(self, place: int) -> float:
         """Where a column's bars end. Those of unwanted rates are stretched to be seen."""
@@ -69,14 +74,14 @@ class Table:
             if not isinstance(cell, Estimate):
                 return "--" if cell is None else _escaped(cell)
             mean, interval = column.formatted(cell)
-            return rf"{mean} {{\scriptsize {interval}}}" if interval else mean
+            return rf"{mean} {{\scriptsize {interval}}}" if interval else _escaped(mean)
 
         headings = [_escaped(c.heading + " (%)" * (c.kind == "rate")) for c in self.columns]
         body = [" & ".join(map(written, self.columns, row)) + r" \\" for row in self.rows]
         alignment = "".join("l" if column.kind == "text" else "r" for column in self.columns)
         footnote = []
         if any(getattr(cell, "interval", None) for row in self.rows for cell in row):
-            note = _escaped(f"Means over seeds. In brackets are {INTERVAL_NOTE}")
+            note = _escaped(self.interval_note)
             span = rf"\multicolumn{{{len(self.columns)}}}{{p{{0.9\linewidth}}}}"
             footnote = [rf"{span}{{\footnotesize {note}}} \\"]
         return "\n".join([

@@ -9,9 +9,11 @@ from typing import Any
 
 from fortinids.internal.text import counted, in_sentence, percent
 from fortinids.report.cases import Case, Cases, grouped
+from fortinids.report.datasets import dataset_findings
 from fortinids.report.hiding import hiding_costs
 from fortinids.report.observed import daily, observed
 from fortinids.report.shipping import Shipping, shipping
+from fortinids.report.unseen_families import left_out_findings
 from fortinids.studies.recommend import RECOMMENDED
 from fortinids.studies.spec import NONE
 from fortinids.training import Protocol
@@ -20,7 +22,7 @@ HARMLESS = 0.01
 """A rise in misses plus false alarms up to this is not called damage."""
 _UNDONE, _EASED = 0.9, 0.25
 _FEW_ATTACKS = 100
-_SETTING = "experiment", "protocol", "detector", "poison"
+_SETTING = "experiment", "dataset", "test_dataset", "protocol", "detector", "poison"
 _NUDGED = "their values are nudged (real disguises could not be tried)"
 _BLIND = 0.25
 _FAILED = "The defence could not be trained."
@@ -121,15 +123,20 @@ class Finding:
 
 def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
     """For each poison, the detector that it hurt most; for each detector, its worst evasion."""
+    generalisation = list(dict.fromkeys([*dataset_findings(cases), *left_out_findings(cases)]))
+    cases = cases.with_all_families()
     found = grouped(_findings(cases), lambda finding: (finding.kind, finding.threat))
     findings = list(map(_representative, found.values()))
     findings.sort(key=lambda finding: -finding.harm)
     headline = _NO_ATTACKS if about["attacks"] == "none" else _headline(findings, cases)
+    if generalisation and not findings:
+        headline = generalisation[0]
     return {
         "observed": observed(about),
         "advice": _advice(about) if "recommended" in about else None,
         "hiding": hiding_costs(about),
         "headline": headline + _lacking(findings, about),
+        "generalisation": generalisation,
         "findings": [_described(finding, about) for finding in findings],
     }
 
@@ -189,11 +196,15 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         defended = {name: _performance(case, recall) for name, case in met.items()}
         best = min(defended, key=lambda name: defended[name].error, default=None)
         tried = cases.where(**{key: group[0][key] for key in _SETTING}, control=NONE)
+        threat = (
+            f"If the training data were poisoned: {in_sentence(poison)}"
+            if poison
+            else f"If attacks were disguised to slip past the {in_sentence(detector)} detector"
+        )
+        where = f" ({group[0].datasets})" if group[0].datasets else ""
         yield Finding(
             kind="evasion" if not poison else "poisoning" if is_labelled else "contamination",
-            threat=f"If the training data were poisoned: {in_sentence(poison)}"
-            if poison
-            else f"If attacks were disguised to slip past the {in_sentence(detector)} detector",
+            threat=threat + where,
             detector=detector,
             before=_performance(baseline, label="No attack"),
             attacked=attacked,

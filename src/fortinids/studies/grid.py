@@ -1,8 +1,11 @@
 """From a spec to its trials, with the controls that make them a fair comparison."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from fortinids.attacks.evasion import EVASIONS, Disguise, default_evasions
 from fortinids.attacks.evasion.constraints import check_frozen
@@ -12,16 +15,19 @@ from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES, Sanitiser
 from fortinids.defences.hardening import Hardening
 from fortinids.detectors import DETECTORS
-from fortinids.errors import InputError
-from fortinids.flows import Flows
+from fortinids.errors import InputError, listing
+from fortinids.flows import BENIGN, Flows
 from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.registry import Choice
-from fortinids.studies.spec import DEFAULT_EVASIONS, Experiment, Spec
+from fortinids.studies.spec import DEFAULT_EVASIONS, EACH, Experiment, Spec
 from fortinids.studies.trial import Control, Trial
 from fortinids.training import Protocol, Recipe, split
 from fortinids.training.splitting import given_as
 
 MAX_TRIALS = 200_000
+_FEWEST_TO_LEAVE_OUT = 10
+
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -33,7 +39,14 @@ class Entry(NamedTuple):
 
 def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
     """The trials of a study of these flows. Flows that it cannot use are refused here."""
-    entries = list(itertools.islice(_entries(spec, first_seed, flows), MAX_TRIALS + 1))
+    seeds = range(first_seed, first_seed + spec.seeds)
+    every = (
+        Entry(experiment.title, trial)
+        for experiment in spec.experiment
+        for protocol in spec.protocols_of(experiment)
+        for trial in _trials_of(experiment, protocol, seeds, flows)
+    )
+    entries = list(itertools.islice(every, MAX_TRIALS + 1))
     if len(entries) > MAX_TRIALS:
         raise InputError(
             f"The study has over {MAX_TRIALS:,} trials. Divide it, or use fewer seeds."
@@ -41,26 +54,50 @@ def expand(spec: Spec, first_seed: int, flows: Flows) -> list[Entry]:
     return list(dict.fromkeys(entries))
 
 
-def _entries(spec: Spec, first_seed: int, flows: Flows) -> Iterator[Entry]:
-    for experiment in spec.experiment:
-        protocol = spec.protocol_of(experiment)
-        has_moves = moves_in(flows, protocol.attacker) is not None
-        if experiment.only and has_moves != (experiment.only == "with moves"):
-            continue
-        _check(flows, experiment, protocol, has_moves, first_seed)
-        poisons = tuple(
-            poison and POISONS.describe(poison.name, POISONS.build(poison).resolved(flows))
-            for poison in experiment.poisons
+def _trials_of(
+    experiment: Experiment, protocol: Protocol, seeds: range, flows: Flows
+) -> Iterator[Trial]:
+    has_moves = moves_in(flows, protocol.attacker) is not None
+    if experiment.only and has_moves != (experiment.only == "with moves"):
+        return
+    _check(flows, experiment, protocol, has_moves, seeds[0])
+    poisons = tuple(
+        poison and POISONS.describe(poison.name, POISONS.build(poison).resolved(flows))
+        for poison in experiment.poisons
+    )
+    resolved = experiment.model_copy(update={"poisons": poisons})
+    if protocol.validation_share and protocol.test_seed is None:
+        # Otherwise one seed's test rows would help to choose, as another's validation rows.
+        protocol = protocol.model_copy(update={"test_seed": seeds[0]})
+    left_out = [None, *_families_to_leave_out(experiment, flows)]
+    counts = experiment.trusted_rows or [protocol.trusted_rows]
+    for seed, count, family in itertools.product(seeds, counts, left_out):
+        counted = protocol.model_copy(update={"trusted_rows": count})
+        for trial in _trials(resolved, counted, has_moves, seed):
+            yield trial.model_copy(update={"left_out_family": family})
+
+
+def _families_to_leave_out(experiment: Experiment, flows: Flows) -> list[str]:
+    """Those named, or else each that is in both the training and the test flows, if not tiny."""
+    if not experiment.leave_out:
+        return []
+    test = given_as("test", flows)
+    sizes = flows[np.setdiff1d(flows.distinct_rows, test)].label_counts()
+    sizes.pop(BENIGN, None)
+    where = f"Experiment {experiment.title!r}, on {flows.account.source}"
+    if len(sizes) < 2:
+        raise InputError(
+            f"{where}: leave_out needs two or more attack families to train on, and there is only "
+            f"{listing(sizes)}. Name the column of families with --label, or remove leave_out."
         )
-        resolved = experiment.model_copy(update={"poisons": poisons})
-        if protocol.validation_share and protocol.test_seed is None:
-            # Otherwise one seed's test rows would help to choose, as another's validation rows.
-            protocol = protocol.model_copy(update={"test_seed": first_seed})
-        for seed in range(first_seed, first_seed + spec.seeds):
-            for count in experiment.trusted_rows or [protocol.trusted_rows]:
-                counted = protocol.model_copy(update={"trusted_rows": count})
-                for trial in _trials(resolved, counted, has_moves, seed):
-                    yield Entry(experiment.title, trial)
+    if experiment.leave_out != (EACH,):
+        return [flows.find_family(name) for name in experiment.leave_out]
+    tested = flows[test].label_counts() if len(test) else sizes
+    families = [name for name in sizes if sizes[name] >= _FEWEST_TO_LEAVE_OUT and name in tested]
+    if others := [name for name in sizes if name not in families]:
+        why = f"under {_FEWEST_TO_LEAVE_OUT} distinct flows" + ", or no test flow" * bool(len(test))
+        log.warning("%s: not leaving out the families with %s: %s.", where, why, listing(others))
+    return families
 
 
 def _check(
@@ -79,7 +116,8 @@ def _check(
         "features needs labels, which an anomaly detector lacks": protocol.features
         and False in kinds,
         "features would drop columns that the moves need": protocol.features and uses_moves,
-        "split has no use with --test": protocol.split != "random" and len(given_as("test", flows)),
+        "split has no use with separate test flows": protocol.split != "random"
+        and len(given_as("test", flows)),
         "attack_pool needs the random split": protocol.attack_pool and protocol.split != "random",
     }
     for clash in filter(clashes.get, clashes):
@@ -107,6 +145,7 @@ def _trials(
                 recipe=recipe,
                 control=control,
                 evasions=_evasions(experiment, detector, has_moves),
+                names_families=experiment.family_confusion and recipe.needs_labels,
             )
 
 

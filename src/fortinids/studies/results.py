@@ -14,12 +14,13 @@ from fortinids.internal.registry import Choice
 from fortinids.internal.text import in_sentence
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
+from fortinids.studies.sweeps import Sweeps
 from fortinids.studies.trial import Outcome, Record, Trial
-from fortinids.training import Protocol
 
 _TEXT = (
     "experiment", "trial", "protocol", "detector", "poison", "defence", "control", "evasion",
     "detector_title", "poison_title", "defence_title", "evasion_title", "error",
+    "dataset", "test_dataset", "left_out_family", "test_digest",
 )  # fmt: skip
 _RATES = (
     "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
@@ -46,7 +47,15 @@ SCHEMA = pl.Schema(
         "recall_by_budget": pl.List(pl.Float64),
         "tricks": pl.List(pl.String),
         "weak_features": pl.List(pl.String),
+        "confusion": pl.List(
+            pl.Struct({"family": pl.String, "predicted": pl.String, "rows": pl.Int64})
+        ),
+        "swept": pl.List(
+            pl.Struct(dict.fromkeys(("part", "option", "value", "others"), pl.String))
+        ),
+        **dict.fromkeys(("measured", "fixed_test_rows"), pl.Boolean()),
         "mistakes": pl.String(),
+        "is_attack": pl.String(),
     }
 )
 
@@ -58,22 +67,29 @@ _CONTROL_TITLES = {
 
 
 def tabulate(
-    entries: Sequence[Entry], outcomes: Mapping[Trial, Outcome], key: Callable[[Trial], str]
+    entries: Sequence[Entry],
+    outcomes: Mapping[Trial, Outcome],
+    key: Callable[[Trial], str],
+    among: Sequence[Entry],
 ) -> pl.DataFrame:
-    """The results of some trials as a table. `key` gives a trial's name in the store."""
-    trials = [entry.trial for entry in entries]
+    """The results of some trials as a table.
+
+    `key` gives a trial's name in the store. Parts get the titles that tell them apart `among` all
+    the study's entries, so that each has one title on every dataset.
+    """
+    trials = [entry.trial for entry in among]
     detectors = _titles((t.recipe.detector for t in trials), lambda c: DETECTORS.build(c).title)
     poisons = _titles((t.poison for t in trials if t.poison), lambda c: POISONS.build(c).title)
     evasions = _titles((e for t in trials for e in t.evasions), lambda c: EVASIONS.build(c).title)
     # Defences need telling apart only where they stand side by side.
     neighbours: dict[tuple[str, Choice], list[Choice]] = defaultdict(list)
-    for experiment, trial in entries:
+    for experiment, trial in among:
         neighbours[experiment, trial.recipe.detector] += trial.recipe.defences
     defences = {
         at: _titles(some, lambda c: DEFENCES.build(c).title) for at, some in neighbours.items()
     }
     names = _names(trials)
-    settings = _differing_settings(entries)
+    sweeps = _sweeps(entries)
     rows = []
     for experiment, trial in entries:
         chain = trial.recipe.defences
@@ -84,9 +100,10 @@ def tabulate(
             "trial": key(trial),
             "protocol": trial.protocol.model_dump_json(exclude_defaults=True),
             "seed": trial.seed,
+            "left_out_family": trial.left_out_family,
             "detector": names[trial.recipe.detector],
             "detector_title": detectors[trial.recipe.detector]
-            + settings[experiment, trial.protocol],
+            + _differing_settings(sweeps[experiment], trial),
             "poison": names[trial.poison] if trial.poison else NONE,
             "poison_title": poisons[trial.poison] if trial.poison else None,
             "defence": " + ".join(names[step] for step in chain) or NONE,
@@ -96,13 +113,16 @@ def tabulate(
             "rounds": sum(getattr(DEFENCES.build(step), "rounds", 0) for step in chain),
         }
         for evasion, record in zip([None, *trial.evasions], outcomes[trial].records, strict=True):
-            met: Record = {"evasion": names[evasion] if evasion else NONE}
+            met: Record = {
+                "evasion": names[evasion] if evasion else NONE,
+                "swept": sweeps[experiment].of(trial, evasion),
+            }
             if evasion:
                 met |= {
                     "evasion_title": evasions[evasion],
                     "eps": getattr(EVASIONS.build(evasion), "eps", None),
                 }
-            rows.append(described | met | record)
+            rows.append(described | met | record | {"measured": "recall" in record})
     return pl.DataFrame(rows, schema=SCHEMA)
 
 
@@ -142,17 +162,16 @@ def _numbered(texts: Mapping[Choice, str]) -> dict[Choice, str]:
     return numbered
 
 
-def _differing_settings(entries: Iterable[Entry]) -> dict[tuple[str, Protocol], str]:
-    """Where one section holds several protocols, what tells each from the others."""
-    sections: dict[str, set[Protocol]] = defaultdict(set)
+def _sweeps(entries: Iterable[Entry]) -> dict[str, Sweeps]:
+    trials = defaultdict(list)
     for experiment, trial in entries:
-        sections[experiment].add(trial.protocol)
-    shown_otherwise = {"unlabelled", "trusted_rows"}
-    keys = [key for key in Protocol.model_fields if key not in shown_otherwise]
-    found = {}
-    for experiment, protocols in sections.items():
-        differing = [key for key in keys if len({getattr(p, key) for p in protocols}) > 1]
-        for protocol in protocols:
-            words = ", ".join(f"{key} {getattr(protocol, key)}" for key in differing)
-            found[experiment, protocol] = f" ({words})" if words else ""
-    return found
+        trials[experiment].append(trial)
+    return {experiment: Sweeps(some) for experiment, some in trials.items()}
+
+
+def _differing_settings(sweeps: Sweeps, trial: Trial) -> str:
+    """Where one section holds several protocols, what tells this trial's from the others."""
+    differing = sweeps.protocol(trial)
+    differing.pop("trusted_rows", None)  # The tables show it beside the defence.
+    words = ", ".join(f"{key} {value}" for key, value in differing.items())
+    return f" ({words})" if words else ""

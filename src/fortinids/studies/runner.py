@@ -57,9 +57,10 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._workers.close()
 
-    def results(self, entries: Sequence[Entry]) -> pl.DataFrame:
-        """The results table of these entries."""
-        return tabulate(entries, self.run([entry.trial for entry in entries]), self._store.key)
+    def results(self, entries: Sequence[Entry], among: Sequence[Entry] = ()) -> pl.DataFrame:
+        """The results table of these entries, which may be `among` more on other datasets."""
+        outcomes = self.run([entry.trial for entry in entries])
+        return tabulate(entries, outcomes, self._store.key, among or entries)
 
     def run(self, trials: Sequence[Trial], still_to_come: int = 0) -> dict[Trial, Outcome]:
         """The outcomes, in the order given. Only the trials that are not stored are run."""

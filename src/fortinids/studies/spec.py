@@ -2,6 +2,7 @@
 
 import itertools
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -13,13 +14,14 @@ from fortinids.attacks.evasion import EVASIONS, check_applies
 from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
-from fortinids.errors import InputError, explain, listing
+from fortinids.errors import InputError, choices, explain, listing
 from fortinids.internal.registry import Choice, Registry
 from fortinids.internal.settings import Settings
 from fortinids.io.outputs import PathLike
+from fortinids.studies.datasets import Dataset, Pair
 from fortinids.training import Protocol, Recipe
 
-NONE = "none"
+NONE, EACH = "none", "each"
 DEFAULT_EVASIONS = Choice(name="default")
 """Stands for the evasions that `attack` would try on each detector."""
 MAX_SEEDS = 1000
@@ -31,16 +33,30 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 def _variants(registry: Registry[Any], entry: Any) -> list[Choice]:
-    """The choices that one entry stands for: several if an option is `{ each = [...] }`."""
-    if not isinstance(entry, Mapping):
-        return [registry.choose(entry)]
-    values = (
-        _listed(value["each"])
-        if isinstance(value, Mapping) and list(value) == ["each"]
-        else [value]
-        for value in entry.values()
-    )
-    return [registry.choose(dict(zip(entry, row, strict=True))) for row in _product(*values)]
+    """The choices that one entry stands for."""
+    return [registry.choose(variant) for variant in _swept(entry)]
+
+
+def _swept(value: Any) -> list[Any]:
+    """What a value stands for: several, if it is or holds `{ each = [...] }`."""
+    if not isinstance(value, Mapping):
+        return [value]
+    if list(value) == [EACH]:
+        return _listed(value[EACH])
+    return [dict(zip(value, row, strict=True)) for row in _product(*map(_swept, value.values()))]
+
+
+def _protocols(given: Any) -> tuple[Protocol, ...]:
+    try:
+        return tuple(map(Protocol.model_validate, _swept(given)))
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+def _unswept(protocol: Any) -> Any:
+    if _swept(protocol) != [protocol]:
+        raise ValueError("a key is swept in an experiment's own `protocol`. Move it there.")
+    return protocol
 
 
 def _product(*axes: list[Any]) -> list[tuple[Any, ...]]:
@@ -79,7 +95,8 @@ class Experiment(Settings):
 
     title: str = "Results"
     note: str = ""
-    protocol: Protocol = Protocol()
+    protocol: Annotated[tuple[Protocol, ...], BeforeValidator(_protocols)] = (Protocol(),)
+    """Keys that overrule the study's: one set of them, or several if a key is swept."""
     detectors: Annotated[tuple[Choice, ...], _axis(DETECTORS), Field(min_length=1)] = (
         Choice(name=DEFAULT_CLASSIFIER),
     )
@@ -95,10 +112,23 @@ class Experiment(Settings):
     controls: bool = True
     only: Literal["with moves", "without moves"] | None = None
     """Run it only if an attacker's moves are known for the flows, or only if they are not."""
+    leave_out: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Also run it without each of these families in training. `EACH` stands for all of them."""
+    family_confusion: bool = False
+    """Whether classifiers also name the family of each alert, for a confusion matrix."""
+    train_on: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] = (EACH,)
+    """The datasets to run it on."""
+    test_on: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """The datasets to test on, beside the one that it was trained on."""
 
     @property
     def named_evasions(self) -> list[Choice]:
         return [evasion for evasion in self.evasions if evasion != DEFAULT_EVASIONS]
+
+    def without_split(self) -> Self:
+        """This experiment for a test on another dataset, which takes the place of any split."""
+        protocols = tuple(own.model_copy(update={"split": "random"}) for own in self.protocol)
+        return self.model_copy(update={"protocol": protocols})
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -120,10 +150,17 @@ class Spec(Settings):
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
     dataset: str | None = None
     """The public dataset to download and use, if no data is given."""
+    datasets: dict[str, Dataset] = Field(default_factory=dict, exclude=True)
+    """Several datasets, by name. They may be frames, which the report must not print."""
     map: bool = False
     """Whether the report shows a t-SNE map of the flows."""
-    protocol: Protocol = Protocol()
+    protocol: Annotated[Protocol, BeforeValidator(_unswept)] = Protocol()
     experiment: Annotated[tuple[Experiment, ...], Field(min_length=1)]
+
+    @property
+    def inputs(self) -> list[object]:
+        """The files that it names, which no output may replace."""
+        return [source for one in self.datasets.values() for source in (one.data, one.test)]
 
     def without_attacks(self, *, keep_evasions: bool) -> Self:
         """Only the experiments with no poison, for training flows that have no attack to plant."""
@@ -132,9 +169,40 @@ class Spec(Settings):
         kept = evaded if keep_evasions else (evaded[0].model_copy(update=plain),)
         return self.model_copy(update={"experiment": kept})
 
-    def protocol_of(self, experiment: Experiment) -> Protocol:
-        """The study's protocol, as an experiment overrules it."""
-        return _overruled(self.protocol, experiment.protocol)
+    def protocols_of(self, experiment: Experiment) -> list[Protocol]:
+        """The study's protocol, as an experiment overrules it. A swept key gives several."""
+        return [_overruled(self.protocol, own) for own in experiment.protocol]
+
+    def by_datasets(self) -> dict[Pair, Self]:
+        """For each pair of datasets to train and test on, a spec of the experiments that do."""
+        experiments: dict[Pair, list[Experiment]] = defaultdict(list)
+        for experiment in self.experiment:
+            if not self.datasets and (experiment.test_on or experiment.train_on != (EACH,)):
+                raise InputError(
+                    f"Experiment {experiment.title!r}: train_on and test_on choose among the "
+                    "spec's [datasets], and it has none. Name them there in place of --data, or "
+                    "remove those keys and give the other network's flows with --test."
+                )
+            for trained in self._named(experiment.train_on):
+                for tested in dict.fromkeys([trained, *self._named(experiment.test_on)]):
+                    crossed = experiment.without_split()
+                    experiments[trained, tested].append(
+                        experiment if trained == tested else crossed
+                    )
+        return {
+            pair: self.model_copy(update={"experiment": tuple(some)})
+            for pair, some in experiments.items()
+        }
+
+    def _named(self, names: tuple[str, ...]) -> list[str | None]:
+        if names == (EACH,):
+            return list(self.datasets) or [None]
+        for name in names:
+            if name not in self.datasets:
+                raise InputError(
+                    f"The spec has no dataset {name!r}. {choices(name, self.datasets)}"
+                )
+        return list(names)
 
 
 def _overruled(general: SettingsT, own: SettingsT) -> SettingsT:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from fortinids.attacks.evasion import EVASIONS
 from fortinids.attacks.poisoning import POISONS
@@ -14,15 +15,16 @@ from fortinids.detectors.context import Context
 from fortinids.errors import InputError, TooFewRows, TrainingError
 from fortinids.evaluation.assessment import Assessment, assess
 from fortinids.evaluation.metrics import Metrics, share
-from fortinids.flows import Flows
+from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows
 from fortinids.internal.arrays import Mask, Scores
-from fortinids.internal.cache import Cache
+from fortinids.internal.cache import Cache, array_digest
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Settings
 from fortinids.model import Model
 from fortinids.studies.poisoning import Poisoned, poison
 from fortinids.training import Protocol, Recipe, Split, defender_of, fit, split
 from fortinids.training.contamination_paper import preprocessed, with_kdd_labels_swapped
+from fortinids.training.splitting import given_as
 
 Control = Literal["trusted-only", "random-drop", "oracle"]
 Record = dict[str, Any]
@@ -37,6 +39,10 @@ class Trial(Settings):
     recipe: Recipe
     control: Control | None = None
     evasions: tuple[Choice, ...] = ()
+    left_out_family: str | None = None
+    """A family that only the test flows keep."""
+    names_families: bool = False
+    """Whether the model also names the family of each alert."""
     keep_model: bool = False
 
     def parts(self) -> list[type]:
@@ -62,8 +68,12 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     """Run a trial on some flows. A fit that fails is recorded, so that the study goes on."""
     context, protocol = Context(trial.seed, cache), trial.protocol
     clean = cache.call(split_for_trial, flows, protocol, context)
+    if trial.left_out_family:
+        clean = cache.call(_without_family, clean, trial.left_out_family)
     poisoned = cache.call(poison, clean, trial.poison, protocol, context)
     sizes = {
+        "fixed_test_rows": _has_fixed_test_rows(protocol, flows),
+        "test_digest": _digest_of(clean.test),
         "duplicate_rows": clean.duplicates,
         "training_rows": len(poisoned.split.training) + len(clean.trusted),
         "trusted_rows": len(clean.trusted),
@@ -109,13 +119,34 @@ def split_for_trial(flows: Flows, protocol: Protocol, context: Context) -> Split
     return Split(**parts, duplicates=whole.duplicates)
 
 
+def _without_family(whole: Split, family: str) -> Split:
+    """The test flows stay as they are, so that the same ones are met with and without it."""
+    parts = {
+        name: part[np.flatnonzero(part.family.ne_missing(family))]
+        for name, part in whole.parts.items()
+    }
+    return Split(**parts | {"test": whole.test}, duplicates=whole.duplicates)
+
+
+def _digest_of(test: Flows) -> str:
+    """Equal for trials that are tested on the same flows, whichever of their columns they use."""
+    numbers = test.identity[NUMBER_OF_ROW].fill_null(0).to_numpy()
+    return array_digest(np.stack([numbers, test.is_attack])).hex()[:12]
+
+
+def _has_fixed_test_rows(protocol: Protocol, flows: Flows) -> bool:
+    """Whether all seeds are tested on the same flows, or on samples of the same ones."""
+    is_given = len(given_as("test", flows)) > 0
+    return is_given or protocol.split == "time" or protocol.test_seed is not None
+
+
 def _train(trial: Trial, poisoned: Poisoned, context: Context) -> tuple[Model, Record]:
     given, recipe, start = poisoned.split, trial.recipe, context.cache.clock()
     if trial.control:
         rejected = _rejected_by_control(trial, poisoned, context)
         given = replace(given, training=given.training[np.flatnonzero(~rejected)])
         recipe = recipe.defended_by()
-    model = fit(given, recipe, context, explainable=trial.keep_model)
+    model = fit(given, recipe, context, explainable=trial.keep_model or trial.names_families)
     seconds = context.cache.clock() - start
     if not trial.control:
         rejected = model.rejected
@@ -166,11 +197,16 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
             "threshold": model.threshold,
             "robust_recall": test.robust_recall,
             "families": [{"family": name, **vars(f)} for name, f in metrics.families.items()],
-            "mistakes": base64.b64encode(np.packbits(mistakes(scores)).tobytes()).decode(),
+            "mistakes": _as_bits(mistakes(scores)),
+            "is_attack": _as_bits(clean.test.is_attack),
         }
 
     test = assessed(clean.test, explain=True)
     records = [record_of(test.metrics, test.scores)]
+    if trial.names_families:
+        records[0]["confusion"] = _family_confusion(
+            model, clean.test, test.scores > model.threshold
+        )
     if weak := test.weaknesses:
         records[0] |= {
             "recall_by_budget": weak.recall_by_budget,
@@ -196,3 +232,17 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
             record["validation_fpr"] = metrics.fpr
             record["validation_robust_recall"] = validation.robust_recall
     return records
+
+
+def _as_bits(mask: Mask) -> str:
+    return base64.b64encode(np.packbits(mask).tobytes()).decode()
+
+
+def _family_confusion(model: Model, flows: Flows, alerts: Mask) -> list[Record]:
+    """How many test flows of each `family` were `predicted` as each, as `score` would name them."""
+    predicted = pl.Series([BENIGN, "attack"]).gather(alerts.astype(int))
+    if model.families and alerts.any():
+        x = model.encoder.transform(flows.features.filter(alerts))
+        predicted.scatter(np.flatnonzero(alerts), model.families.likely(x).list.first())
+    pairs = pl.DataFrame({"family": flows.family, "predicted": predicted})
+    return pairs.group_by(pl.all()).len("rows").sort("family", "predicted").to_dicts()
