@@ -97,7 +97,7 @@ def test_an_onnx_regressor_is_not_taken_for_logits(tmp_path):
 
 
 def test_an_estimator_in_the_wrong_place_is_explained():
-    with pytest.raises(InputError, match="export it to ONNX"):
+    with pytest.raises(InputError, match="is not fitted"):
         fortinids.evaluate(LinearSVC(), TABLE)
     with pytest.raises(InputError, match="novelty=True"):
         fortinids.train(TABLE, detector=LocalOutlierFactor())

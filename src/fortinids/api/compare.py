@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -13,10 +13,11 @@ from fortinids.internal.display import Displayed
 from fortinids.internal.requirements import Requirement
 from fortinids.internal.seeds import generator
 from fortinids.internal.settings import Seed, checked, listed
-from fortinids.io.outputs import PathLike
 from fortinids.model import Model
-from fortinids.model.loading import as_model
+from fortinids.model.loading import AnyModel, as_model, is_ours
 from fortinids.serving.comparing import Change, Changes, PairedAlerts, schema_for_both
+
+M = TypeVar("M", bound=AnyModel)
 
 _COUNTS = ("lost", "lost_hosts", "lost_patterns", "lost_families", "largest_loss", "gained")
 _RATES = ("alert_rate", "alert_rate_rise", "recall", "recall_drop", "fpr", "fpr_rise")
@@ -64,8 +65,8 @@ class Comparison(Displayed):
 
 
 def compare(
-    old: Model | PathLike,
-    new: Model | PathLike,
+    old: AnyModel,
+    new: AnyModel,
     flows: Sources,
     *,
     require: str | Iterable[str] = (),
@@ -78,14 +79,14 @@ def compare(
     """Name the hosts, patterns and families that a new model no longer sees, and those it gains.
 
     Args:
-        old: The model in use, or its file.
+        old: The model in use, or its file. One that you fitted yourself is used as it is.
         new: The one that is to replace it.
         flows: Files, folders, globs or data frames, with or without labels.
         require: Conditions on the new model, such as "lost=0" or "fpr_rise<=0.1%".
         unlabelled: Take no notice of labels.
         label: The column of labels, if it is not that of the training flows.
         benign: The labels that mean benign, if they are not those of the training flows.
-        columns: The inputs of an ONNX model, in order.
+        columns: The inputs of your own model, in order, if it does not name them.
         seed: Picks the sample in which patterns are sought, if the flows are many.
 
     Returns:
@@ -103,10 +104,13 @@ def compare(
     rng = generator(checked("seed", seed, Seed), "sample for patterns")
     if unlabelled and (label or benign):
         raise InputError("--unlabelled takes no notice of labels. Leave out --label and --benign.")
-    before, after = as_model(old, flows, columns), as_model(new, flows, columns)
+    before, after = (
+        as_model(model, flows, columns if is_meant else ())
+        for model, is_meant in described(old, new)
+    )
     schema = schema_for_both(before.schema, after.schema)
     reader = FlowReader(schema, labelled=not unlabelled, label=label, benign=benign)
-    paired = PairedAlerts.of(before, after, reader.blocks(flows), rng)
+    paired = PairedAlerts.of(before, after, reader, flows, rng)
     rows, account = paired.flows.height, reader.account
     nothing = pl.repeat(None, rows, dtype=pl.String, eager=True)
     family = nothing if unlabelled else reader.families_if_any()
@@ -126,6 +130,12 @@ def compare(
         requirements=[],
     )
     return replace(found, requirements=[wanted.check(_measures(found)) for wanted in requirements])
+
+
+def described(*models: M) -> list[tuple[M, bool]]:
+    """Each model, with whether options for a user's own model are meant for it."""
+    has_foreign = not all(map(is_ours, models))
+    return [(model, not (has_foreign and is_ours(model))) for model in models]
 
 
 def _alerting(model: Model, alerts: pl.Series, others: pl.Series, family: pl.Series) -> Alerting:

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from fortinids.evaluation.assessment import FlowStream, assess
 from fortinids.evaluation.metrics import Metrics
 from fortinids.flows import FlowReader, Sources
-from fortinids.io.outputs import PathLike
-from fortinids.model import Model
-from fortinids.model.loading import as_model
+from fortinids.model.loading import AnyModel, as_model
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Evaluation(Metrics):
 
 
 def evaluate(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     *,
     label: str | None = None,
@@ -33,11 +31,11 @@ def evaluate(
     """Compare a model's alerts with the labels. Attack is the positive class.
 
     Args:
-        model: A model, its file, or an ONNX file.
+        model: A model or its file. One that you fitted yourself is used as it is: see `Fitted`.
         flows: Labelled flows: files, folders, globs or data frames.
         label: The column of labels, if it is not that of the training flows.
         benign: The labels that mean benign, if they are not those of the training flows.
-        columns: The inputs of an ONNX model, in order.
+        columns: The inputs of your own model, in order, if it does not name them.
 
     Returns:
         The metrics. A rate that the flows leave undefined, such as recall without attacks, is None.
@@ -49,7 +47,7 @@ def evaluate(
         >>> found.rows, found.recall > 0.8
         (200, True)
     """
-    loaded = as_model(model, flows, columns)
+    loaded = as_model(model, flows, columns, for_moves=False)
     reader = FlowReader(loaded.schema, labelled=True, label=label, benign=benign)
     found = assess(loaded, FlowStream(reader, flows))
     reader.account.report()

@@ -17,7 +17,7 @@ from fortinids.io.outputs import STANDARD_OUTPUT, PathLike, write_all, writing
 from fortinids.io.writing import as_bytes, check_appendable, chosen_format, file_format, format_of
 from fortinids.model import Model
 from fortinids.model.baseline import DEFAULT_PER_DAY
-from fortinids.model.loading import as_model
+from fortinids.model.loading import AnyModel, as_model
 from fortinids.serving.arguments import check_serving
 from fortinids.serving.ecs import incident_events
 from fortinids.serving.incidents import INCIDENT, Engine, Incidents, Rules, State
@@ -49,7 +49,7 @@ class Found(Incidents):
 
 
 def incidents(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     output: PathLike | None = None,
     *,
@@ -74,7 +74,7 @@ def incidents(
         allow: A file of rules for what to hide, or a list such as ["source=192.0.2.7 port=123"].
         members: A file for the `row` of each flow in an incident, with its `rank` and `id`.
         near_misses: Also list what falls a little short of the threshold, with `alert` 0.
-        columns: The inputs of an ONNX model, in order.
+        columns: The inputs of your own model, in order, if it does not name them.
         format: That of the output, if its name does not say. "ecs" gives JSON lines in the Elastic
             Common Schema.
         metrics: A file for Prometheus metrics.
@@ -102,7 +102,7 @@ def incidents(
     chosen = "csv" if output is None else chosen_format(output, format, get_args(IncidentsFormat))
     _check_formats(output, chosen, members)
     rules = Rules.read(allow)
-    loaded = as_model(model, flows, columns)
+    loaded = as_model(model, flows, columns, for_moves=False)
     meter = MetricsFile(metrics, "incidents", loaded.id)
 
     def engine_with(saved: State) -> Engine:

@@ -10,9 +10,8 @@ import polars as pl
 from fortinids.flows import Sources, is_piped
 from fortinids.io.outputs import STANDARD_OUTPUT, PathLike
 from fortinids.io.writing import Format, chosen_format, file_format, print_blocks, write_blocks
-from fortinids.model import Model
 from fortinids.model.explaining import in_one_line
-from fortinids.model.loading import as_model
+from fortinids.model.loading import AnyModel, as_model
 from fortinids.serving.arguments import check_serving
 from fortinids.serving.live import LiveFlows, live_flows, one_log
 from fortinids.serving.metrics import MetricsFile
@@ -23,7 +22,7 @@ ScoresFormat = Literal["csv", "parquet", "jsonl", "ecs"]
 
 @overload
 def score(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     *,
     explain: bool = ...,
@@ -33,7 +32,7 @@ def score(
 ) -> pl.DataFrame: ...
 @overload
 def score(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     output: PathLike,
     *,
@@ -46,7 +45,7 @@ def score(
     state: PathLike | None = ...,
 ) -> Scored: ...
 def score(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     output: PathLike | None = None,
     *,
@@ -61,12 +60,12 @@ def score(
     """Score each flow, in input order.
 
     Args:
-        model: A model, or its file.
+        model: A model or its file. One that you fitted yourself is used as it is: see `Fitted`.
         flows: Files, folders, globs, data frames, or "-" for standard input.
         output: A .csv, .parquet or .jsonl file, or "-" for standard output.
         explain: Add the `reasons` for each alert.
         alerts_only: Leave out the flows that raise no alert. They are still counted.
-        columns: The inputs of an ONNX model, in order.
+        columns: The inputs of your own model, in order, if it does not name them.
         format: That of the output, if its name does not say. "ecs" gives JSON lines in the Elastic
             Common Schema.
         metrics: A file for Prometheus metrics, which is kept up to date while flows are read.
@@ -96,7 +95,7 @@ def score(
     log = check_serving(flows, model, output=output, metrics=metrics, until=until, state=state)
     chosen = "csv" if output is None else chosen_format(output, format, get_args(ScoresFormat))
     scoring = Scoring(
-        as_model(model, flows, columns),
+        as_model(model, flows, columns, for_moves=False),
         explain=explain,
         alerts_only=alerts_only,
         ecs=chosen == "ecs",
@@ -131,7 +130,7 @@ def score(
 
 
 def follow(
-    model: Model | PathLike,
+    model: AnyModel,
     log: PathLike,
     *,
     explain: bool = False,
@@ -141,7 +140,7 @@ def follow(
     """Score a log from its start, and then as it grows, through any rotation.
 
     Args:
-        model: A model, or its file.
+        model: A model or its file. One that you fitted yourself is used as it is: see `Fitted`.
         log: The name under which the log is written. It is waited for if it does not exist yet.
         explain: Add the `reasons` for each alert.
         until: The iterator ends when this is set.
@@ -158,7 +157,10 @@ def follow(
         >>> next(fortinids.follow(model, "live.csv")).height
         100
     """
-    scoring, path = Scoring(as_model(model, log), explain=explain, live=True), one_log(log)
+    scoring, path = (
+        Scoring(as_model(model, log, for_moves=False), explain=explain, live=True),
+        one_log(log),
+    )
     stop = until or threading.Event()
 
     def tables() -> Iterator[pl.DataFrame]:

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.cli import DONE, GATE_FAILED
-from fortinids.cli.options import USUAL_LABELS, Columns, Files, Json, Labels, Seed, column_names
+from fortinids.cli.options import USUAL_LABELS, USUAL_MODEL, Files, Json, Labels, ModelOptions, Seed
 from fortinids.cli.terminal import say, say_json, say_requirements, say_table
 from fortinids.internal.text import percent
 
@@ -32,18 +32,18 @@ def compare(
     *,
     require: Require = None,
     unlabelled: Annotated[bool, Parameter(help="Take no notice of labels.")] = False,
-    columns: Columns = None,
     seed: Seed = 0,
     as_json: Json = False,
     labels: Labels = USUAL_LABELS,
+    own: ModelOptions = USUAL_MODEL,
 ) -> int:
+    from fortinids.api.compare import described
+
     found = fortinids.compare(
-        old,
-        new,
+        *(own.applied(model) if is_meant else model for model, is_meant in described(old, new)),
         files,
         require=require or (),
         unlabelled=unlabelled,
-        columns=column_names(columns),
         seed=seed,
         **vars(labels),
     )

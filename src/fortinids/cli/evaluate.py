@@ -1,12 +1,12 @@
 import fortinids
 from fortinids.cli.options import (
     USUAL_LABELS,
-    Columns,
+    USUAL_MODEL,
     Files,
     Json,
     Labels,
     ModelFile,
-    column_names,
+    ModelOptions,
 )
 from fortinids.cli.terminal import say, say_json, say_table
 from fortinids.internal.text import percent
@@ -17,11 +17,11 @@ def evaluate(
     files: Files,
     /,
     *,
-    columns: Columns = None,
     as_json: Json = False,
     labels: Labels = USUAL_LABELS,
+    own: ModelOptions = USUAL_MODEL,
 ) -> None:
-    result = fortinids.evaluate(model, files, columns=column_names(columns), **vars(labels))
+    result = fortinids.evaluate(own.applied(model), files, **vars(labels))
     if as_json:
         say_json(result)
         return

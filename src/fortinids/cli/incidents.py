@@ -7,10 +7,9 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.api.incidents import Found, IncidentsFormat
-from fortinids.cli.options import Columns, Json, ModelFile, column_names
+from fortinids.cli.options import USUAL_MODEL, Json, ModelFile, ModelOptions
 from fortinids.cli.score import FORMAT, Files, Follow, Metrics, State
 from fortinids.cli.terminal import say, say_json, until_signalled
-from fortinids.flows.overwriting import check_outputs
 from fortinids.internal.text import counted, printable
 from fortinids.io.outputs import STANDARD_OUTPUT
 from fortinids.model.baseline import DEFAULT_PER_DAY
@@ -51,8 +50,8 @@ def incidents(
     follow: Follow = False,
     state: State = None,
     metrics: Metrics = None,
-    columns: Columns = None,
     as_json: Json = False,
+    own: ModelOptions = USUAL_MODEL,
 ) -> None:
     if (written or follow) and output is None:
         output = STANDARD_OUTPUT
@@ -60,17 +59,15 @@ def incidents(
         raise fortinids.InputError(
             "--json and the incidents cannot share standard output. Add -o FILE."
         )
-    check_outputs(filter(None, [output, members, metrics]), columns)
     with until_signalled() if follow else nullcontext() as stop:
         found = fortinids.incidents(
-            model,
+            own.applied(model, output, members, metrics),
             files,
             output,
             per_day=per_day,
             allow=allow,
             members=members,
             near_misses=near_misses,
-            columns=column_names(columns),
             format=written,
             metrics=metrics,
             until=stop,

@@ -4,17 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, Token
 
 from fortinids import InputError
 
+if TYPE_CHECKING:
+    from fortinids.model.fitted import Fitted
+
 _READING = Group("Reading flows", sort_key=1)
+_OWN_MODEL = Group("A model of your own", sort_key=2)
 
 Files = Annotated[list[str], Parameter(help="Flow files, folders or globs, all of one format.")]
 ModelFile = Annotated[
-    Path, Parameter(help="A model file, from `train` or `audit`, or an .onnx file.")
+    Path,
+    Parameter(
+        help="A model from `train` or `audit`, or your own: an .onnx file, or one that XGBoost, "
+        "LightGBM or CatBoost has saved."
+    ),
 ]
 Columns = Annotated[
     str | None,
@@ -80,7 +88,36 @@ class Reading(Labels):
     """Past this many rows, a sample is used."""
 
 
-USUAL_LABELS, USUAL_READING = Labels(), Reading()
+@Parameter(name="*", group=_OWN_MODEL)
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    columns: str | None = None
+    """Its inputs in order, if it does not name them: names between commas, or a file of names."""
+    model_output: (
+        Literal["probability", "logit", "margin", "score", "normality", "label"] | None
+    ) = None
+    """What it returns, if it does not say. A score rises with suspicion, and a normality falls."""
+    benign_class: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    """The name or number of its class that means benign. Repeat for several."""
+    threshold: float | None = None
+    """Alert above this probability or score, or below this normality."""
+
+    def applied(self, model: Path, *outputs: str | Path | None) -> "Fitted":
+        """The model with these options. No output of the command may be the file of columns."""
+        from fortinids.flows.overwriting import check_outputs
+        from fortinids.model.fitted import Fitted
+
+        check_outputs(filter(None, outputs), self.columns)
+        return Fitted(
+            model,
+            columns=column_names(self.columns),
+            output=self.model_output,
+            benign_class=self.benign_class or None,
+            threshold=self.threshold,
+        )
+
+
+USUAL_LABELS, USUAL_READING, USUAL_MODEL = Labels(), Reading(), ModelOptions()
 
 
 def column_names(given: str | None) -> list[str]:

@@ -9,9 +9,8 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.api.score import ScoresFormat
-from fortinids.cli.options import Columns, Json, ModelFile, column_names
+from fortinids.cli.options import USUAL_MODEL, Json, ModelFile, ModelOptions
 from fortinids.cli.terminal import say, say_json, until_signalled
-from fortinids.flows.overwriting import check_outputs
 from fortinids.internal.text import counted, percent
 from fortinids.io.outputs import STANDARD_OUTPUT
 
@@ -51,22 +50,20 @@ def score(
     follow: Follow = False,
     state: State = None,
     metrics: Metrics = None,
-    columns: Columns = None,
     as_json: Json = False,
+    own: ModelOptions = USUAL_MODEL,
 ) -> None:
     if as_json and output == STANDARD_OUTPUT:
         raise fortinids.InputError(
             "--json and the scores cannot share standard output. Add -o FILE."
         )
-    check_outputs(filter(None, [output, metrics]), columns)
     with until_signalled() if follow else nullcontext() as stop:
         scored = fortinids.score(
-            model,
+            own.applied(model, output, metrics),
             files,
             output,
             explain=explain,
             alerts_only=alerts_only,
-            columns=column_names(columns),
             format=written,
             metrics=metrics,
             until=stop,

@@ -24,7 +24,8 @@ def check_output(output: PathLike, *inputs: object) -> None:
     Args:
         output: A file, or "-" for standard output.
         inputs: Each argument that may name files, as the user gave it: paths, folders, globs, "-",
-            lazy frames, or lists of them. Anything else, such as None or a model, is passed over.
+            lazy frames, something with a path as its `file`, or lists of them. Anything else, such
+            as None or a model in memory, is passed over.
     """
     check_outputs([output], *inputs)
 
@@ -71,6 +72,8 @@ def _files_read(inputs: Iterable[object]) -> Iterator[Path | int | IO[Any]]:
         elif isinstance(given, str | os.PathLike):
             with suppress(InputError, OSError):  # Whoever reads it will say what is wrong.
                 yield from paths_in(given)
+        elif isinstance(file := getattr(given, "file", None), str | os.PathLike):
+            yield from _files_read([file])
 
 
 def _files_scanned(frame: pl.LazyFrame) -> Iterator[Path | int]:

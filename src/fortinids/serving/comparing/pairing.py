@@ -1,6 +1,5 @@
 """Two models' alerts on the same flows, from one reading."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError, listing
-from fortinids.flows import Flows, Schema
+from fortinids.flows import NUMBER_OF_ROW, FlowReader, Flows, Schema, Sources
 from fortinids.flows.dialects import DIALECTS
-from fortinids.internal.arrays import Mask
+from fortinids.internal.arrays import Mask, Scores
 from fortinids.model import Model
 
 _SAMPLE_FLOWS = 20_000
@@ -30,12 +29,19 @@ class PairedAlerts:
     has the `weight` of as many flows as it stands for."""
 
     @classmethod
-    def of(cls, old: Model, new: Model, blocks: Iterable[Flows], rng: np.random.Generator) -> Self:
-        """Score blocks of flows that were read with `schema_for_both` models."""
+    def of(
+        cls, old: Model, new: Model, reader: FlowReader, flows: Sources, rng: np.random.Generator
+    ) -> Self:
+        """Score flows, whose `reader` has the `schema_for_both` models."""
+        ahead = {
+            name: _scored_apart(model, flows)
+            for name, model in zip(_ALERTS, (old, new), strict=True)
+            if model.schema.verbatim
+        }
         judged: list[pl.DataFrame] = []
         sample, start = pl.DataFrame(), 0
-        for block in blocks:
-            judged.append(_judged(old, new, block))
+        for block in reader.blocks(flows):
+            judged.append(_judged(old, new, block, ahead))
             candidates = judged[-1].select(
                 *_ALERTS,
                 position=start + pl.int_range(pl.len()),
@@ -46,14 +52,19 @@ class PairedAlerts:
             sample = pl.concat([sample, candidates]).filter(is_drawn)
             start += len(block)
         shift = (_in_own_units("old") - _in_own_units("new")).abs().fill_nan(np.inf)
-        flows = pl.concat(judged).with_columns(shift=shift).drop("old_margin", "new_margin")
-        sample = sample.join(flows.group_by(_ALERTS).len(), _ALERTS, maintain_order="left")
+        table = pl.concat(judged).with_columns(shift=shift).drop("old_margin", "new_margin")
+        sample = sample.join(table.group_by(_ALERTS).len(), _ALERTS, maintain_order="left")
         weight = pl.col("len") / pl.len().over(_ALERTS)
-        return cls(flows, sample.select("position", "features", weight=weight))
+        return cls(table, sample.select("position", "features", weight=weight))
 
 
 def schema_for_both(old: Schema, new: Schema) -> Schema:
-    """A schema with the columns of both models, each under one name."""
+    """A schema with the columns of both models, each under one name.
+
+    A model that was fitted elsewhere reads the flows in its own way, and asks nothing of this.
+    """
+    if old.verbatim or new.verbatim:
+        return (old if new.verbatim else new).model_copy(update={"verbatim": False})
     dialect = DIALECTS[new.dialect]
     if old.dialect != new.dialect or len({old.units, new.units} - {None}) > 1:
         formats = [
@@ -81,14 +92,30 @@ def schema_for_both(old: Schema, new: Schema) -> Schema:
     )
 
 
-def _judged(old: Model, new: Model, block: Flows) -> pl.DataFrame:
+def _scored_apart(model: Model, flows: Sources) -> Scores:
+    """Scores by the number of the row. A record in which the model finds no flow gets no alert."""
+    reader = FlowReader(model.schema)
+    scored = [
+        (b.identity[NUMBER_OF_ROW], model.suspicion(b.features)) for b in reader.blocks(flows)
+    ]
+    by_row = np.full(reader.next_row, model.threshold)
+    for rows, scores in scored:
+        by_row[rows] = scores
+    return by_row
+
+
+def _judged(old: Model, new: Model, block: Flows, ahead: dict[str, Scores]) -> pl.DataFrame:
     table = block.connections.select(
         pl.col("source", "destination").cast(pl.Categorical),
         port=pl.when(pl.col("protocol").ne_missing("icmp")).then("destination_port"),
     ).to_dict()
     for name, model in zip(_ALERTS, (old, new), strict=True):
-        features = _under_own_names(block.features, model.schema)
-        margins = model.suspicion(features) - model.threshold
+        if name in ahead:
+            features, scores = block.features, ahead[name][block.identity[NUMBER_OF_ROW]]
+        else:
+            features = _under_own_names(block.features, model.schema)
+            scores = model.suspicion(features)
+        margins = scores - model.threshold
         table[name] = pl.Series(margins > 0)
         table[f"{name}_margin"] = pl.Series(margins, dtype=pl.Float32)
         table[f"{name}_family"] = _likeliest_family(model, features, margins > 0)

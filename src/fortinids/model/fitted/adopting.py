@@ -1,0 +1,98 @@
+"""From a user's model and some flows to a `Model`, by way of a trial on the first of them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fortinids.errors import InputError
+from fortinids.flows import FlowReader, Sources
+from fortinids.internal.arrays import Scores
+from fortinids.model.fitted.columns import Available
+from fortinids.model.fitted.detector import Feed, FittedDetector
+from fortinids.model.fitted.encoder import VerbatimEncoder
+from fortinids.model.fitted.function import Preprocessed
+from fortinids.model.fitted.predictor import Predictor
+from fortinids.model.fitted.statement import Fitted
+from fortinids.model.fitted.table import Column, Table
+from fortinids.model.model import Model
+
+_TRIAL_ROWS = 256
+_NOISE = 0.01  # A share of the scores' range. Half precision and the order of sums stay within it.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class AdoptedModel(Model):
+    """A model that was fitted elsewhere. Flows must be read with its own `schema`."""
+
+    detector: FittedDetector
+
+    def suspicion(self, features: pl.DataFrame) -> Scores:
+        self.detector.encoder.check(features)
+        return self.detector.scores(self.detector.feed.table(features))
+
+
+def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: bool) -> Model:
+    """Match a model's inputs to the columns of `flows`, and settle what its output means."""
+    if given.preprocess is not None:
+        predictor = Preprocessed(given.preprocess, predictor)
+    available = Available(flows)
+    columns = available.inputs_of(predictor, given.columns)
+    schema = available.schema(columns, for_moves=for_moves)
+    blocks = FlowReader(schema).blocks(available.sources)
+    first = next(block.features for block in blocks if len(block))
+    sample = first.gather_every(first.height // _TRIAL_ROWS + 1)
+    feed, width = _working_feed(predictor, columns, sample)
+    table = feed.table(sample)
+    output = feed.ask(predictor.output, table)
+    stated = output.amended(given.output, given.benign_class, given.threshold)
+    encoder = VerbatimEncoder(
+        numbers=dict.fromkeys(schema.numbers, 0),
+        categories=dict.fromkeys(schema.categories, ()),
+        reads=tuple(dict.fromkeys(column.source for column in columns if not column.is_text)),
+    )
+    reading = stated.settled(predictor.title, width)
+    detector = FittedDetector(feed=feed, reading=reading, encoder=encoder)
+    scores = detector.scores(table)
+    if not (given.columns or predictor.columns) and _goes_by_order(detector, table, scores):
+        available.warn_of_order(predictor.title, columns)
+    _check_independent(detector, table, scores)
+    return AdoptedModel(schema, encoder, detector.name_columns(encoder.names), {})
+
+
+def _working_feed(
+    predictor: Predictor, columns: Sequence[Column], sample: pl.DataFrame
+) -> tuple[Feed, int]:
+    """The first form of table that the model takes, and how many values it gives for a flow."""
+    refusals = []
+    for form in predictor.forms:
+        feed = Feed(predictor, columns, form)
+        try:
+            return feed, feed.outputs(feed.table(sample)).shape[1]
+        except InputError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _goes_by_order(detector: FittedDetector, table: Table, scores: Scores) -> bool:
+    try:
+        is_by_name = detector.feed.form != "array"
+        return not (is_by_name and np.allclose(detector.scores(table.reversed()), scores))
+    except InputError:
+        return True
+
+
+def _check_independent(detector: FittedDetector, table: Table, scores: Scores) -> None:
+    """Warn if the less suspicious half of the flows score differently on their own."""
+    half = np.argsort(scores)[: max(len(scores) // 2, 1)]
+    alone = detector.scores(replace(table, values=[values[half] for values in table.values]))
+    if np.abs(alone - scores[half]).max() > _NOISE * np.ptp(scores) + 1e-6:
+        log.warning(
+            "%s scores a flow differently among other flows, as a model does that draws random "
+            "numbers or learns from what it scores. Its results depend on how flows are batched.",
+            detector.title,
+        )

@@ -1,0 +1,102 @@
+"""The columns that a model takes, in the forms in which models take them."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import DTypeLike, NDArray
+
+Form = Literal["pandas", "array", "polars"]
+
+
+class Column(NamedTuple):
+    """One input of a model."""
+
+    name: str
+    """As the model spells it."""
+    source: str
+    """The column of the flows that holds it. Two inputs may have the same one."""
+    dtype: np.dtype[Any]
+    """What the user's own table has, since rounding depends on it. Text is `object`."""
+    categorical: Any = None
+    """The pandas dtype of a column that the model takes as a category."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype.kind == "O"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some flows, as a model's own table would have them. NaN is a missing number or text."""
+
+    columns: Sequence[Column]
+    values: Sequence[NDArray[Any]]
+    """For each column, float64 or Python's strings."""
+
+    def __len__(self) -> int:
+        return len(self.values[0])
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def reversed(self) -> Self:
+        return replace(self, columns=self.columns[::-1], values=self.values[::-1])
+
+    def in_form(self, form: Form) -> Any:
+        return {"pandas": self.pandas, "array": self.array, "polars": self.polars}[form]()
+
+    def array(self, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        """Shape (rows, columns). Without a `dtype`, the one that holds all the columns' own."""
+        common = dtype or np.result_type(np.float32, *(column.dtype for column in self.columns))
+        with np.errstate(over="ignore"):
+            return np.array(self._typed() if dtype is None else self.values, common).T
+
+    def pandas(self) -> Any:
+        import pandas
+
+        cells = [
+            values if column.categorical is None else _categorical(values, column.categorical)
+            for column, values in zip(self.columns, self._typed(), strict=True)
+        ]
+        return pandas.DataFrame(dict(enumerate(cells))).set_axis(self.names, axis=1)
+
+    def polars(self) -> pl.DataFrame:
+        return pl.DataFrame(
+            pl.Series(column.name, [v if isinstance(v, str) else None for v in values], pl.String)
+            if column.is_text
+            else pl.Series(column.name, values, nan_to_null=True)
+            for column, values in zip(self.columns, self._typed(), strict=True)
+        )
+
+    def incomplete(self) -> list[str]:
+        """The numeric columns that have a missing or an infinite value."""
+        pairs = zip(self.columns, self.values, strict=True)
+        return [c.name for c, values in pairs if not c.is_text and not np.isfinite(values).all()]
+
+    def _typed(self) -> list[NDArray[Any]]:
+        """Each column in its own dtype. As in pandas, integers become floats where they must."""
+        typed = []
+        with np.errstate(invalid="ignore", over="ignore"):
+            for column, values in zip(self.columns, self.values, strict=True):
+                cast = values.astype(column.dtype, copy=False)
+                is_lossy = column.dtype.kind in "biu" and not np.array_equal(cast, values)
+                typed.append(values if is_lossy else cast)
+        return typed
+
+
+def frame_forms() -> tuple[Form, ...]:
+    """The kinds of data frame that can be made here, the more usual first."""
+    return ("pandas", "polars") if importlib.util.find_spec("pandas") else ("polars",)
+
+
+def _categorical(values: NDArray[Any], dtype: Any) -> Any:
+    import pandas
+
+    own = pandas.Categorical(values)
+    known = dtype.categories
+    return own if known is None else own.set_categories(known, ordered=dtype.ordered)
