@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,14 @@ from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.moves import Attacker, missing_for_moves, moves_for
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError, listing
-from fortinids.evaluation.assessment import assess
+from fortinids.evaluation.assessment import MEASURES, FamilyUnderAttack, assess
+from fortinids.evaluation.curves import proved_by_budget
 from fortinids.evaluation.weaknesses import BUDGET_SHARES
 from fortinids.features.decoding import decode
 from fortinids.flows import NUMBER_OF_ROW, Flows, Sources, read_flows
 from fortinids.flows.overwriting import check_output
 from fortinids.internal.registry import Choice
+from fortinids.internal.requirements import Requirement
 from fortinids.internal.sampling import stratified_order
 from fortinids.internal.settings import Count, Seed, checked, listed
 from fortinids.io.outputs import PathLike
@@ -35,26 +38,33 @@ from fortinids.model import Model
 from fortinids.model.loading import as_model
 
 MAX_FLOWS = 5000
+_RATES = "recall", "robust_recall", "fpr", *MEASURES
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class FamilyUnderAttack:
-    """The recall of one attack family, plain and disguised."""
-
-    rows: int
-    recall: float
-    robust_recall: float
-
-
-@dataclass(frozen=True)
 class Attack:
-    """What `attack` found. Rates are fractions."""
+    """What `attack` found. Rates are fractions. Without a proof, what is proved is None."""
 
     recall: float
     robust_recall: float
-    """The share of attack flows that no evasion got through."""
+    """The share of attack flows that no evasion got through. A better attacker may leave less."""
+    proved_recall: float | None
+    """The share that every disguise leaves caught. No attacker within the budget leaves less."""
+    undecided: float | None
+    """The share between those two: neither proved caught, nor evaded."""
+    assumptions: list[str]
+    """What every proved figure takes for granted."""
+    no_proof: str | None
+    """Why there is no proof."""
+    mean_family_recall: float
+    worst_family_recall: float
+    mean_family_robust_recall: float
+    worst_family_robust_recall: float
+    mean_family_proved_recall: float | None
+    worst_family_proved_recall: float | None
+    """Over the attack families, each counting alike."""
     fpr: float | None
     rows: int
     """The attack flows that were tried."""
@@ -66,11 +76,19 @@ class Attack:
     families: dict[str, FamilyUnderAttack]
     evasions: dict[str, float]
     """Recall under each evasion alone."""
-    recall_by_budget: list[dict[str, float]]
+    recall_by_budget: list[dict[str, float | None]]
+    """At each share of the `budget`, the `recall` under attack and the `proved_recall`."""
     tricks: list[str]
     features: list[str]
     """Those that make the model cheap to evade."""
     attacker: dict[str, Any]
+    requirements: list[dict[str, Any]]
+    """Each `requirement`, with its `value` and whether it `passed`."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether the model meets every requirement."""
+        return all(check["passed"] for check in self.requirements)
 
 
 def attack(
@@ -83,12 +101,13 @@ def attack(
     evasions: str | Iterable[str] = (),
     queries: int = DEFAULT_QUERIES,
     max_flows: int = MAX_FLOWS,
+    require: str | Iterable[str] = (),
     label: str | None = None,
     benign: str | Collection[str] = (),
     columns: Sequence[str] = (),
     seed: int = 0,
 ) -> Attack:
-    """Try to get the attack flows past a model, by padding, added packets, delay and headers.
+    """Try to disguise the attack flows from a model, and prove where no disguise can work.
 
     Args:
         model: A model, its file, or an ONNX file.
@@ -99,23 +118,25 @@ def attack(
         evasions: Names of evasions to try, if not all that apply.
         queries: How often a search may ask the model about one flow.
         max_flows: Past this many attack flows, a sample is attacked.
+        require: Conditions on the model, such as "proved_recall>=0.9".
         label: The column of labels, if it is not that of the training flows.
         benign: The labels that mean benign, if they are not those of the training flows.
         columns: The inputs of an ONNX model, in order.
         seed: The same seed gives the same result.
 
     Returns:
-        The recall before and after, overall and by family, and the moves that worked.
+        The recall before, after and proved, overall and by family, and the moves that worked.
 
     Example:
         >>> import fortinids
         >>> model = fortinids.train(fortinids.simulate(500), defences="none")
         >>> new = fortinids.simulate(100, seed=1)
         >>> found = fortinids.attack(model, new, evasions="moves-search", queries=20)
-        >>> found.robust_recall < found.recall
+        >>> found.proved_recall <= found.robust_recall < found.recall
         True
     """
     context = Context(checked("seed", seed, Seed))
+    requirements = [Requirement.parse(text, _RATES) for text in listed(require)]
     threat = ThreatModel(attacker=Attacker.read(attacker, **budget or {}))
     max_flows = checked("max_flows", max_flows, Count)
     if output is not None:
@@ -131,7 +152,8 @@ def attack(
     found = found.called("attack")
     _check_attackable(loaded, found, threat.attacker)
     attacks = np.flatnonzero(found.is_attack)
-    order = stratified_order(found.family.gather(attacks), context.rng("sample"))
+    # Every family is in the sample, or the worst one could go unseen.
+    order = stratified_order(found.family.gather(attacks), context.rng("sample"), floor=1)
     tried = found[np.setdiff1d(np.arange(len(found)), attacks[order[max_flows:]])]
 
     result = assess(loaded, tried, chosen, context, threat=threat)
@@ -140,26 +162,27 @@ def attack(
     if output is not None:
         evaded = _evaded(loaded, tried[np.flatnonzero(tried.is_attack)], weak.worst)
         write_blocks(output, iter([evaded]), format_of(output))
+    rates: dict[str, Any] = {"recall": plain.recall, "robust_recall": robust.recall}
+    rates |= {"fpr": plain.fpr} | result.measures
+    curves = zip_longest(BUDGET_SHARES, weak.recall_by_budget, proved_by_budget(result))
     return Attack(
-        recall=plain.recall or 0,
-        robust_recall=robust.recall or 0,
-        fpr=plain.fpr,
+        **rates,
+        assumptions=result.proof.assumptions if result.proof else [],
+        no_proof=result.no_proof,
         rows=min(len(attacks), max_flows),
         attack_rows=len(attacks),
         skipped=dict(found.account.skipped),
         unreadable=dict(+found.account.unreadable),
-        families={
-            name: FamilyUnderAttack(family.rows, family.recall, robust.families[name].recall)
-            for name, family in plain.families.items()
-        },
+        families=result.family_table,
         evasions={c.name: under.metrics.recall or 0 for c, under in result.evasions.items()},
         recall_by_budget=[
-            {"budget": share, "recall": recall}
-            for share, recall in zip(BUDGET_SHARES, weak.recall_by_budget, strict=True)
+            {"budget": share, "recall": recall, "proved_recall": proved}
+            for share, recall, proved in curves
         ],
         tricks=weak.tricks,
         features=weak.features,
         attacker=threat.attacker.model_dump(mode="json"),
+        requirements=[wanted.check(rates) for wanted in requirements],
     )
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fortinids.detectors.base import Detector
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.errors import InputError
-from fortinids.internal.arrays import Scores
+from fortinids.internal.arrays import Matrix, Scores
+
+_SCORE_ERROR = 1e-5  # A library may give its scores in float32.
 
 
 class NoTrees(InputError):
@@ -26,6 +28,11 @@ class TreeScorer:
     """From totals to scores. It never falls."""
     tolerance: float = 0.0
     """How far the detector's own total may be from ours, as when it adds in float32."""
+
+    def agrees_with(self, scores: Scores, x: Matrix) -> bool:
+        """Whether the detector's `scores` of `x` are as high as the trees promise."""
+        lowest = self.link(self.ensemble.total(x) - self.tolerance)
+        return bool((scores >= lowest - _SCORE_ERROR * (1 + abs(lowest))).all())
 
 
 def trees_of(detector: Detector) -> TreeScorer:
