@@ -69,6 +69,18 @@ def test_it_agrees_with_brute_force_and_its_regions_score_low(seed):
         assert (probability(trees.total(corner))[found.is_unsafe] <= threshold).all()
 
 
+@given(seeds)
+def test_a_guarded_box_is_unsafe_only_where_both_scores_are_low(seed):
+    rng = np.random.default_rng(seed)
+    own, guard, (low, high) = random_trees(rng), random_trees(rng), random_boxes(rng)
+    lowest = lowest_in(low, high, lambda x: np.maximum(own.total(x), 2 * guard.total(x)))
+    scorer = TreeScorer(own, lambda total: total, guard=TreeScorer(guard, lambda total: 2 * total))
+    threshold = rng.choice(lowest)
+    found = Prover(scorer).search(low, high, threshold)
+    assert found.is_safe.tolist() == (lowest > threshold).tolist()
+    assert found.is_unsafe.tolist() == (lowest <= threshold).tolist()
+
+
 @given(seeds, st.integers(1, 6))
 def test_a_search_that_runs_out_of_steps_claims_nothing_false(seed, steps):
     rng = np.random.default_rng(seed)

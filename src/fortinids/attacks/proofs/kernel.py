@@ -4,6 +4,9 @@ No point of a box has a lower total than the sum of each tree's lowest leaf with
 sum is over the limit, the box is safe. If those leaves can all be reached at once, they give a
 point under the limit. Otherwise two of them need a column on both sides of some threshold, so the
 box is cut in two there, and each half is searched in the same way.
+
+The trees may come in several parts, each with its own limit. A point is then low only if the
+total of every part is.
 """
 
 import contextlib
@@ -35,6 +38,8 @@ class Nodes(NamedTuple):
     typical: Scores
     """The mean of the leaves under it, which only guides the choice of cuts."""
     depth: int
+    part_ends: Indices
+    """For each part, the number of trees in it and in those before it."""
 
 
 class BestLeaves(NamedTuple):
@@ -71,11 +76,11 @@ def search_boxes(
     flow: Indices,
     low: Scores,
     high: Scores,
-    limit: float,
+    limits: Scores,
     budget: int,
     outcome: NDArray[np.int8],
 ) -> None:
-    """Set each box's `outcome`, and narrow an unsafe one to a region that is all within `limit`.
+    """Set each box's `outcome`, and narrow an unsafe one to a region that is within the `limits`.
 
     Once a box is unsafe, the next ones with the same `flow` are left unknown.
     """
@@ -96,7 +101,7 @@ def search_boxes(
             continue
         for column in range(columns):
             box[0, column], box[1, column] = low[at, column], high[at, column]
-        outcome[at] = _search(nodes, best, box, limit, budget)
+        outcome[at] = _search(nodes, best, box, limits, budget)
         if outcome[at] == UNSAFE:
             unsafe_flow = flow[at]
             for column in range(columns):
@@ -104,7 +109,7 @@ def search_boxes(
 
 
 @numba.njit(nogil=True)
-def _search(nodes: Nodes, best: BestLeaves, box: Ends, limit: float, budget: int) -> int:
+def _search(nodes: Nodes, best: BestLeaves, box: Ends, limits: Scores, budget: int) -> int:
     """Depth first, for at most `budget` halves. An unsafe `box` is narrowed to its region."""
     stack = np.empty((nodes.depth + 1, 2), np.int64)
     path = np.empty(nodes.depth + 1, np.int64)
@@ -113,15 +118,23 @@ def _search(nodes: Nodes, best: BestLeaves, box: Ends, limit: float, budget: int
     cuts = [(0, 0.0, False) for _ in range(0)]
     best.found_at[:] = turn = 0
     for _ in range(budget):
-        total = 0.0
-        for tree in range(len(nodes.roots)):
-            # A leaf from the other half of a cut says nothing about this one.
-            if best.found_at[tree] >= len(cuts) or _is_cut_off(nodes, best, tree, turn):
-                _find_lowest_leaf(nodes, best, tree, box, stack, path)
-                best.found_at[tree] = len(cuts)
-            total += best.value[tree]
-        if total <= limit:
-            turn = _choose_cut(nodes, best, box, tightest, losses)
+        may_be_low, first = True, 0
+        for part, last in enumerate(nodes.part_ends):
+            total = 0.0
+            for tree in range(first, last):
+                # A leaf from the other half of a cut says nothing about this one.
+                if best.found_at[tree] >= len(cuts) or _is_cut_off(nodes, best, tree, turn):
+                    _find_lowest_leaf(nodes, best, tree, box, stack, path)
+                    best.found_at[tree] = len(cuts)
+                total += best.value[tree]
+            may_be_low, first = total <= limits[part], last
+            if not may_be_low:
+                break
+        if may_be_low:
+            for last in nodes.part_ends:  # An earlier part is the likelier to prove a half safe.
+                turn = _choose_cut(nodes, best, last, tightest, losses)
+                if turn >= 0:
+                    break
             if turn < 0:
                 _narrow_to_leaves(nodes, best, box)
                 return UNSAFE
@@ -196,14 +209,15 @@ def _is_cut_off(nodes: Nodes, best: BestLeaves, tree: int, cut: int) -> bool:
 
 
 @numba.njit(nogil=True)
-def _choose_cut(nodes: Nodes, best: BestLeaves, box: Ends, tightest: Ends, losses: Scores) -> int:
-    """A turn on which the best leaves disagree, or -1 if they agree on all.
+def _choose_cut(nodes: Nodes, best: BestLeaves, trees: int, tightest: Ends, losses: Scores) -> int:
+    """A turn on which the best leaves of the first `trees` disagree, or -1 if they agree on all.
 
     It is in the column where both halves stand to lose the most, and leads to the one that loses
     less. The last two arguments are room to work in.
     """
+    columns = tightest.shape[1]
     tightest[_LEFT], tightest[_RIGHT], losses[:] = np.inf, -np.inf, 0
-    for tree in range(len(nodes.roots)):
+    for tree in range(trees):
         for turn in best.turns[tree, : best.turn_count[tree]]:
             column, threshold = nodes.feature[turn // 2], nodes.threshold[turn // 2]
             if turn % 2 == _RIGHT:
@@ -211,8 +225,8 @@ def _choose_cut(nodes: Nodes, best: BestLeaves, box: Ends, tightest: Ends, losse
             else:
                 tightest[_LEFT, column] = min(tightest[_LEFT, column], threshold)
 
-    dearest, dearest_loss = np.full(box.shape[1], -1), np.zeros(box.shape[1])
-    for tree in range(len(nodes.roots)):
+    dearest, dearest_loss = np.full(columns, -1), np.zeros(columns)
+    for tree in range(trees):
         for turn in best.turns[tree, : best.turn_count[tree]]:
             node, side = turn // 2, turn % 2
             column, threshold = nodes.feature[node], nodes.threshold[node]
@@ -224,7 +238,7 @@ def _choose_cut(nodes: Nodes, best: BestLeaves, box: Ends, tightest: Ends, losse
                     dearest[column], dearest_loss[column] = node, loss
 
     chosen, most = -1, 0.0
-    for column in range(box.shape[1]):
+    for column in range(columns):
         left, right = losses[_LEFT, column], losses[_RIGHT, column]
         if left * right > most:
             chosen, most = 2 * dearest[column] + (right > left), left * right

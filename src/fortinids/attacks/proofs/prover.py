@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.detectors.trees.scorer import NoTrees, TreeScorer
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import in_threads
@@ -34,13 +35,15 @@ class Prover:
     def __init__(self, scorer: TreeScorer) -> None:
         from fortinids.attacks.proofs.kernel import Nodes, summarise
 
-        # Read-only arrays, as from a file, would compile a second kernel.
-        roots, feature, threshold, children, value = map(np.array, vars(scorer.ensemble).values())
+        self._parts = [scorer.guard, scorer] if scorer.guard else [scorer]
+        trees = Ensemble.weighted([(part.ensemble, 1) for part in self._parts])
+        roots, feature, threshold, children, value = vars(trees).values()
+        part_ends = np.cumsum([len(part.ensemble.roots) for part in self._parts])
         if not np.isfinite(value).all() or np.isnan(threshold).any():
             raise NoTrees("The trees hold values that are not numbers. Train the model again.")
         summary = summarise(children, value)
-        self._nodes = Nodes(roots, feature, threshold.astype(np.float64), children, *summary)
-        self._scorer = scorer
+        self._row_type, exact = threshold.dtype, threshold.astype(np.float64)
+        self._nodes = Nodes(roots, feature, exact, children, *summary, part_ends)
 
     def search(
         self,
@@ -65,18 +68,18 @@ class Prover:
             raise ValueError("The boxes do not have the columns of the trees.")
         # Trees read rows in their thresholds' type. Rounding is monotone, so it loses no row.
         with np.errstate(over="ignore"):
-            rounded = [np.asarray(e, self._scorer.ensemble.threshold.dtype) for e in (low, high)]
+            rounded = [np.asarray(e, self._row_type) for e in (low, high)]
         lows, highs = (np.array(ends, np.float64, order="C") for ends in rounded)
         lows[np.isnan(lows)], highs[np.isnan(highs)] = -np.inf, np.inf
         if (lows > highs).any():
             raise ValueError("A box ends before it begins.")
         flow = np.arange(len(low)) if flow is None else np.array(flow, np.int64)
-        limit = _highest_total(self._scorer.link, threshold) + self._scorer.tolerance
+        limits = np.array([_highest_total(p.link, threshold) + p.tolerance for p in self._parts])
         outcome = np.empty(len(low), np.int8)
 
         def search_some(some: slice) -> None:
             search_boxes(
-                self._nodes, flow[some], lows[some], highs[some], limit, steps, outcome[some]
+                self._nodes, flow[some], lows[some], highs[some], limits, steps, outcome[some]
             )
 
         in_threads(search_some, len(low), _BOXES_PER_THREAD)

@@ -72,6 +72,19 @@ class Ensemble:
             shifted.append((roots, part.feature, part.threshold, children, part.value * weight))
         return cls(*map(np.concatenate, zip(*shifted, strict=True)))
 
+    @classmethod
+    def restore(cls, arrays: Arrays, columns: int) -> Self:
+        """The trees in a file's arrays, checked."""
+        trees = cls(*(arrays[field.name] for field in dataclasses.fields(cls)))
+        trees.check(columns)
+        return trees
+
+    def plus(self, offset: float) -> Self:
+        """The same trees, with `offset` added to their total."""
+        end = self.roots[1] if len(self.roots) > 1 else len(self.value)
+        is_first_leaf = (np.arange(len(self.value)) < end) & (self.children[:, 0] == 0)
+        return dataclasses.replace(self, value=self.value + offset * is_first_leaf)
+
     def check(self, columns: int) -> None:
         """The kernel trusts its indices, so those from a file are checked first."""
         nodes = len(self.value)
@@ -125,5 +138,4 @@ class TreeDetector(Detector):
         return dict(vars(self.ensemble_))
 
     def _restore(self, arrays: Arrays, columns: int) -> None:
-        self.ensemble_ = Ensemble(*(arrays[field.name] for field in dataclasses.fields(Ensemble)))
-        self.ensemble_.check(columns)
+        self.ensemble_ = Ensemble.restore(arrays, columns)

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fortinids.detectors.base import Classifier, probability
-from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
-from fortinids.detectors.trees.scorer import TreeScorer
-from fortinids.internal.arrays import Mask, Matrix, Scores
+from fortinids.detectors.trees.classifier import TreeClassifier
+from fortinids.detectors.trees.ensemble import Ensemble, Tree
+from fortinids.internal.arrays import Mask, Matrix
 from fortinids.internal.settings import Count, Rate
 
 
 @dataclass(kw_only=True, eq=False)
-class GradientBoosting(TreeDetector, Classifier):
+class GradientBoosting(TreeClassifier):
     """Boosted trees with exact splits, as in the FortiNIDS paper. `lightgbm` is far faster."""
 
     kind = "Gradient boosting"
@@ -39,10 +38,3 @@ class GradientBoosting(TreeDetector, Classifier):
         self.ensemble_ = Ensemble.of(trees)
         self.importance_ = booster.feature_importances_
         self.losses_ = (booster.train_score_ / 2).tolist()  # The deviance is twice the log loss.
-
-    def as_trees(self) -> TreeScorer:
-        """The trees, and the link from their total to the score."""
-        return TreeScorer(self.ensemble_, probability)
-
-    def _suspicion(self, x: Matrix) -> Scores:
-        return probability(self.ensemble_.total(x))

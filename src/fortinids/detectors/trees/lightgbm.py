@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from fortinids.detectors.base import Classifier, probability, shares
-from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
-from fortinids.detectors.trees.scorer import TreeScorer
+from fortinids.detectors.base import shares
+from fortinids.detectors.trees.classifier import TreeClassifier
+from fortinids.detectors.trees.ensemble import Ensemble, Tree
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import cores
 from fortinids.internal.settings import Count, Rate, Size
@@ -18,7 +18,7 @@ _CELLS_PER_THREAD = 4_000_000
 
 
 @dataclass(kw_only=True, eq=False)
-class LightGBM(TreeDetector, Classifier):
+class LightGBM(TreeClassifier):
     """Boosted trees on binned columns.
 
     The library's defaults, except for `l2`: without a penalty, a leaf that holds a few rows of
@@ -55,13 +55,6 @@ class LightGBM(TreeDetector, Classifier):
         self.ensemble_ = Ensemble.of(_trees_of(booster))
         self.importance_ = shares(booster.feature_importance("gain"))
         self.losses_ = [float(loss) for loss in history["training"]["binary_logloss"]]
-
-    def as_trees(self) -> TreeScorer:
-        """The trees, and the link from their total to the score."""
-        return TreeScorer(self.ensemble_, probability)
-
-    def _suspicion(self, x: Matrix) -> Scores:
-        return probability(self.ensemble_.total(x))
 
 
 def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:

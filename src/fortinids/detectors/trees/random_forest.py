@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-from fortinids.detectors.base import Classifier
-from fortinids.detectors.trees.ensemble import Ensemble, Tree, TreeDetector
-from fortinids.detectors.trees.scorer import TreeScorer
+from fortinids.detectors.trees.classifier import TreeClassifier
+from fortinids.detectors.trees.ensemble import Ensemble, Tree
 from fortinids.internal.arrays import Mask, Matrix, Scores
 from fortinids.internal.cores import cores
 from fortinids.internal.settings import Count
 
 
 @dataclass(kw_only=True, eq=False)
-class RandomForest(TreeDetector, Classifier):
+class RandomForest(TreeClassifier):
     """A forest of `trees` trees of at most `depth` levels. The score is their mean vote."""
 
     kind = "Random forest"
@@ -30,9 +29,5 @@ class RandomForest(TreeDetector, Classifier):
         )
         self.importance_ = forest.feature_importances_
 
-    def as_trees(self) -> TreeScorer:
-        """The trees, and the link from their total to the score."""
-        return TreeScorer(self.ensemble_, lambda votes: votes / len(self.ensemble_.roots))
-
-    def _suspicion(self, x: Matrix) -> Scores:
-        return self.ensemble_.total(x) / len(self.ensemble_.roots)
+    def _link(self, total: Scores) -> Scores:
+        return total / len(self.ensemble_.roots)
