@@ -35,7 +35,7 @@ from fortinids.internal.settings import Count, Seed, checked, listed
 from fortinids.io.outputs import PathLike
 from fortinids.io.writing import format_of, write_blocks
 from fortinids.model import Model
-from fortinids.model.loading import as_model
+from fortinids.model.loading import AnyModel, as_model
 
 MAX_FLOWS = 5000
 _RATES = "recall", "robust_recall", "fpr", *MEASURES
@@ -92,7 +92,7 @@ class Attack:
 
 
 def attack(
-    model: Model | PathLike,
+    model: AnyModel,
     flows: Sources,
     output: PathLike | None = None,
     *,
@@ -110,7 +110,7 @@ def attack(
     """Try to disguise the attack flows from a model, and prove where no disguise can work.
 
     Args:
-        model: A model, its file, or an ONNX file.
+        model: A model or its file. One that you fitted yourself is used as it is: see `Fitted`.
         flows: Labelled flows. Without labels, all are taken for attacks.
         output: A .csv, .parquet or .jsonl file for the attack flows that got through.
         attacker: A TOML file, or a dictionary of that shape, with the attacker's limits.
@@ -121,7 +121,7 @@ def attack(
         require: Conditions on the model, such as "proved_recall>=0.9".
         label: The column of labels, if it is not that of the training flows.
         benign: The labels that mean benign, if they are not those of the training flows.
-        columns: The inputs of an ONNX model, in order.
+        columns: The inputs of your own model, in order, if it does not name them.
         seed: The same seed gives the same result.
 
     Returns:
@@ -203,9 +203,12 @@ def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
 def _check_attackable(model: Model, flows: Flows, attacker: Attacker) -> None:
     if moves_for(flows.schema, model.encoder.numbers, attacker) is None:
         if missing := missing_for_moves(flows.schema, model.encoder.numbers):
+            cause, remedy = "The model does without", "Train it with that column"
+            if model.schema.verbatim:
+                cause, remedy = f"{flows.account.source} lacks", "Add that column"
             raise InputError(
-                f"The model does without {listing(missing)}, which the moves need. Train it with "
-                "that column, or declare what an attacker can change, with --attacker."
+                f"{cause} {listing(missing)}, which the moves need. {remedy}, or declare what an "
+                "attacker can change, with --attacker."
             )
         raise InputError(f"{flows.account.source}: {NO_MOVES}")
     if not flows.is_attack.any():

@@ -9,19 +9,18 @@ from fortinids.attacks.evasion.disguise import DEFAULT_QUERIES
 from fortinids.cli import DONE, GATE_FAILED
 from fortinids.cli.options import (
     USUAL_LABELS,
+    USUAL_MODEL,
     AttackerFile,
     Budget,
-    Columns,
     Files,
     Json,
     Labels,
     ModelFile,
+    ModelOptions,
     Seed,
-    column_names,
     key_values,
 )
 from fortinids.cli.terminal import say, say_json, say_requirements, say_table
-from fortinids.flows.overwriting import check_output
 from fortinids.internal.text import counted, percent
 
 Output = Annotated[
@@ -54,15 +53,13 @@ def attack(
     queries: Annotated[int, Parameter(help="Tries for each flow.")] = DEFAULT_QUERIES,
     max_flows: Annotated[int, Parameter(help="Past this many, a sample is attacked.")] = MAX_FLOWS,
     require: Require = None,
-    columns: Columns = None,
     seed: Seed = 0,
     as_json: Json = False,
     labels: Labels = USUAL_LABELS,
+    own: ModelOptions = USUAL_MODEL,
 ) -> int:
-    if output:
-        check_output(output, columns)  # The library gets the names, and not their file.
     result = fortinids.attack(
-        model,
+        own.applied(model, output),
         files,
         output,
         attacker=attacker,
@@ -71,7 +68,6 @@ def attack(
         queries=queries,
         max_flows=max_flows,
         require=require or (),
-        columns=column_names(columns),
         seed=seed,
         **vars(labels),
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fortinids.detectors.base import shares
@@ -33,8 +34,6 @@ class LightGBM(TreeClassifier):
     l2: Size = 1.0
 
     def _fit(self, x: Matrix, y: Mask) -> None:
-        import lightgbm
-
         settings = {
             "objective": "binary",
             "num_leaves": self.leaves,
@@ -42,41 +41,44 @@ class LightGBM(TreeClassifier):
             "lambda_l2": self.l2,
             "min_data_in_leaf": min(20, len(x) // 20 + 1),
             "seed": self.random_state,
-        } | quiet_and_repeatable(x)
-        rows = lightgbm.Dataset(x, y.astype(np.float32))
+        }
         history: dict[str, Any] = {}
-        booster = lightgbm.train(
-            settings,
-            rows,
-            self.trees,
-            valid_sets=[rows],
-            callbacks=[lightgbm.record_evaluation(history)],
-        )
+        booster = boost(x, y, self.trees, settings, history=history)
         self.ensemble_ = Ensemble.of(_trees_of(booster))
         self.importance_ = shares(booster.feature_importance("gain"))
         self.losses_ = [float(loss) for loss in history["training"]["binary_logloss"]]
 
 
-def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
-    """Trees whose total is the log odds of `y`."""
+def boost(
+    x: Matrix,
+    y: ArrayLike,
+    rounds: int,
+    settings: dict[str, Any],
+    weights: Scores | None = None,
+    history: dict[str, Any] | None = None,
+) -> Any:
+    """A fitted `lightgbm.Booster`. Any `history` is filled with the loss after each round."""
     import lightgbm
 
-    rows = lightgbm.Dataset(x, y.astype(np.float32), weight=weights)
-    booster = lightgbm.train(
-        {"objective": "binary"} | settings | quiet_and_repeatable(x), rows, trees
-    )
-    return Ensemble.of(_trees_of(booster))
+    rows = lightgbm.Dataset(x, np.asarray(y, np.float32), weight=weights)
+    settings = settings | quiet_and_repeatable(x)
+    if history is None:
+        return lightgbm.train(settings, rows, rounds)
+    record = lightgbm.record_evaluation(history)
+    return lightgbm.train(settings, rows, rounds, valid_sets=[rows], callbacks=[record])
+
+
+def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
+    """Trees whose total is the log odds of `y`."""
+    return Ensemble.of(_trees_of(boost(x, y, trees, {"objective": "binary"} | settings, weights)))
 
 
 def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
     """A few small trees for each class, whose totals are the logits of a softmax."""
-    import lightgbm
-
     count = int(classes.max()) + 1
     settings = {"objective": "multiclass", "num_class": count, "num_leaves": 12, "lambda_l2": 1}
     settings |= {"learning_rate": 0.4, "min_data_in_leaf": 3, "max_delta_step": 3, "max_bin": 127}
-    booster = lightgbm.train(settings | quiet_and_repeatable(x), lightgbm.Dataset(x, classes), 10)
-    trees = _trees_of(booster)
+    trees = _trees_of(boost(x, classes, 10, settings))
     return tuple(Ensemble.of(trees[at::count]) for at in range(count))
 
 
