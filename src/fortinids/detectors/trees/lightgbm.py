@@ -11,11 +11,10 @@ from fortinids.detectors.base import shares
 from fortinids.detectors.trees.classifier import TreeClassifier
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
-from fortinids.internal.cores import cores
+from fortinids.internal.cores import free_cores
 from fortinids.internal.settings import Count, Rate, Size
 
-# Its threads wait by spinning, which on a busy machine makes a small fit many times slower.
-_CELLS_PER_THREAD = 4_000_000
+_CELLS_PER_THREAD = 4_000_000  # With less to do, another thread only adds waiting.
 
 
 @dataclass(kw_only=True, eq=False)
@@ -84,7 +83,7 @@ def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
 
 def quiet_and_repeatable(x: Matrix) -> dict[str, Any]:
     """LightGBM's parameters for a silent fit whose trees do not depend on the number of cores."""
-    threads = min(cores(), x.size // _CELLS_PER_THREAD + 1)
+    threads = free_cores(x.size // _CELLS_PER_THREAD + 1)
     return {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 
 
