@@ -24,6 +24,13 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Let the many processes that the tests start compile each network only once."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("jax")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Tests share the cores.
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("FORTINIDS_DATA")):
