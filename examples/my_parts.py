@@ -4,10 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fortinids.attacks.evasion import Disguise
-from fortinids.attacks.poisoning import Tampering
-from fortinids.defences import Sanitiser, Verdict
-from fortinids.detectors import Classifier
+from fortinids.extend import Classifier, Disguise, Sanitiser, Tampering, Verdict
 
 
 @dataclass(kw_only=True, eq=False)

@@ -1,6 +1,7 @@
 """The verdict says what a study measured, also where the study is an unusual one."""
 
 import pytest
+from inline_workers import run_trials_inline
 
 import fortinids
 
@@ -9,7 +10,9 @@ HIDING = {"name": "flip", "source": "attack", "share": 0.8}
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
+    run_trials_inline(monkeypatch)
+
     def run(*experiments, **protocol):
         small = {"detectors": [{"name": "lightgbm", "trees": 20}]}
         spec = {"protocol": protocol, "experiment": [small | own for own in experiments]}

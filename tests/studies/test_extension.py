@@ -6,6 +6,8 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from inline_workers import run_trials_inline
+from support import plain_table
 
 import fortinids
 from fortinids.detectors import DETECTORS
@@ -75,7 +77,8 @@ def test_a_missing_extra_gives_the_install_command(cli, traffic_file, tmp_path, 
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     (tmp_path / "capture").write_bytes(b"\xd4\xc3\xb2\xa1" + bytes(40))
     assert "pip install '.[packets]'" in cli("inspect", tmp_path / "capture").err
-    assert "pip install '.[onnx]'" in cli("evaluate", "m.onnx", traffic_file).err
+    (model := tmp_path / "m.onnx").touch()
+    assert "pip install '.[onnx]'" in cli("evaluate", model, traffic_file).err
     assert (
         "pip install '.[cluster]'"
         in cli("audit", traffic_file, "-o", tmp_path, "--cluster", "x").err
@@ -101,7 +104,10 @@ def poisoned_by(poisons, traffic):
     return study.results.filter(pl.col("poison") != "none")
 
 
-def test_poisons_of_one_name_stay_apart_and_may_edit_in_place_or_add_rows(folder, traffic):
+def test_poisons_of_one_name_stay_apart_and_may_edit_in_place_or_add_rows(
+    folder, traffic, monkeypatch
+):
+    run_trials_inline(monkeypatch)
     (folder / "a.py").write_text(POISON.format("rows.y[:7] ^= True; return rows"))
     added = "return rows + replace(rows[:9], y=1 - rows.y[:9])"
     (folder / "b.py").write_text(POISON.format(added))
@@ -119,3 +125,28 @@ def test_an_edit_to_a_base_class_changes_the_digest(folder, monkeypatch):
     before = registry.source_digest(child := registry.resolve("child.py:Child"))
     (folder / "own_base.py").write_text(POISON.format("return rows[::-1]"))
     assert registry.source_digest(child) != before
+
+
+ESTIMATOR = """
+import beside_it
+from sklearn.base import BaseEstimator
+
+class Rule(BaseEstimator):
+    def __init__(self, limit=0):
+        self.limit = limit
+
+    def fit(self, x, y):
+        return self
+
+    def predict(self, x):
+        return beside_it.size(x) > self.limit
+"""
+
+
+def test_a_plain_estimator_in_a_file_takes_options_and_imports_its_neighbour(folder):
+    (folder / "examples/rule.py").write_text(ESTIMATOR)
+    (folder / "examples/beside_it.py").write_text("def size(x): return x[:, 0]")
+    rule = {"name": "examples/rule.py:Rule", "limit": {"each": [1900, 9900]}}
+    spec = {"seeds": 1, "experiment": [{"detectors": [rule]}]}
+    study = fortinids.study(spec, plain_table(600), "out", workers=1)
+    assert study.results["recall"].to_list() == [1, 0]

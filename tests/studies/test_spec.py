@@ -1,6 +1,7 @@
 import pytest
 
 from fortinids import InputError
+from fortinids.defences import default_defences
 from fortinids.studies.grid import expand
 from fortinids.studies.spec import load_spec, preset_names
 
@@ -23,6 +24,13 @@ def test_a_defence_gets_its_controls(flows):
         (True, False, "trusted-only"),
         (True, False, "oracle"),
     ]
+
+
+def test_the_default_defences_are_those_of_train(flows):
+    experiment = {"defences": ["default"], "controls": False}
+    spec, _ = load_spec({"seeds": 1, "protocol": {"trusted_rows": 0}, "experiment": [experiment]})
+    ((_, trial),) = expand(spec, 0, flows)
+    assert trial.recipe.defences == default_defences(labelled=True, trusted=False, moves=True)
 
 
 def test_each_sweeps_an_option():

@@ -13,7 +13,10 @@ from fortinids.errors import InputError, explain
 from fortinids.flows import Reading, Sources
 from fortinids.internal.display import Displayed
 from fortinids.io.outputs import PathLike
-from fortinids.studies.datasets import Dataset, read_pairs
+from fortinids.model.fitted import Fitted
+from fortinids.model.loading import AnyModel
+from fortinids.studies.datasets import Data, Dataset, read_pairs
+from fortinids.studies.fitted import FittedModel
 from fortinids.studies.folder import REPORT, RESULTS, SUMMARY
 from fortinids.studies.grid import expand
 from fortinids.studies.run import Run
@@ -65,6 +68,8 @@ def study(
     output: PathLike,
     *,
     test: Sources | None = None,
+    model: AnyModel | None = None,
+    refit: bool = False,
     seeds: int | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -82,6 +87,9 @@ def study(
             name, as in a spec's `[datasets]`. With None, the spec says which flows to use.
         output: A folder.
         test: Flows to test on. Without them, some of `data` are set aside for that.
+        model: A fitted model to set beside the detectors of every experiment. It needs `test`,
+            and is used as it is, so poisoning is not measured for it.
+        refit: Also train copies of `model`, to see what poisons and defences would do to it.
         seeds: How many seeds to run, if not the spec's number.
         workers: How many processes to run. By default, one for each core.
         cluster: The address of a Dask scheduler, to run the trials there instead.
@@ -101,10 +109,13 @@ def study(
     """
     from fortinids.report.publishing import describe_datasets, publish  # It is slow to import.
 
+    if refit and model is None:
+        raise InputError("--refit is for the model that --model gives. Give one, or leave it out.")
     named = _named_datasets(data)
+    sources = [source for one in named.values() for source in (one.data, one.test)]
     run = Run.of(
         spec,
-        [data, test, *(source for one in named.values() for source in (one.data, one.test))],
+        [data, test, model.file if isinstance(model, Fitted) else model, *sources],
         output,
         seed=seed,
         seeds=seeds,
@@ -113,9 +124,13 @@ def study(
         with_model=False,
     )
     whole = run.spec.model_copy(update={"datasets": named or run.spec.datasets})
-    specs = whole.by_datasets()
     datasets = _datasets(whole, None if named else data, test)
-    read = read_pairs(datasets, list(specs), run.seed, reading)
+    read = read_pairs(datasets, list(whole.by_datasets()), run.seed, reading)
+    specs = {
+        pair: _with_models(one, read[pair], model, refit)
+        for pair, one in whole.by_datasets().items()
+    }
+    read = {pair: read[pair].for_models(specs[pair].fitted) for pair in specs}
     entries = {pair: expand(specs[pair], run.seed, read[pair].flows) for pair in specs}
     first = next(iter(read.values()))
     with run.folder.locked():
@@ -125,6 +140,22 @@ def study(
             run, results, first.training, None if whole.datasets else first.test, about
         )
         return Study(run.folder.path, results, summary)
+
+
+def _with_models(spec: Spec, data: Data, model: AnyModel | None, refit: bool) -> Spec:
+    """The spec of one pair of datasets, with its fitted models matched to the test flows."""
+    if model is None and not any(experiment.models for experiment in spec.experiment):
+        return spec
+    if data.test_sources is None:
+        raise InputError(
+            f"A fitted model has probably seen the flows of {data.training.account.source}, so it "
+            "needs test flows that it has not. Give them with --test, or under a named dataset's "
+            "key `test`."
+        )
+    spec = spec.with_own_models(data.test_sources)
+    if model is None:
+        return spec
+    return spec.with_model(FittedModel.of(model, data.test_sources, refit=refit))
 
 
 def _named_datasets(data: object) -> dict[str, Dataset]:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -5,10 +6,12 @@ from cyclopts import Parameter
 import fortinids
 from fortinids.cli import summary
 from fortinids.cli.options import (
+    USUAL_MODEL,
     USUAL_READING,
     Cluster,
     Folder,
     Json,
+    ModelOptions,
     Reading,
     Seed,
     Seeds,
@@ -21,9 +24,14 @@ Data = Annotated[
     list[str] | None,
     Parameter(
         consume_multiple=True,
-        help="Flow files, folders or globs. Default: download the dataset that the spec names.",
+        help="Flow files, folders or globs. Default: the datasets that the spec names.",
     ),
 ]
+Model = Annotated[
+    Path | None,
+    Parameter(help="A fitted model's file, to test as it is beside the detectors. Needs --test."),
+]
+Refit = Annotated[bool, Parameter(help="Also train copies of a .fnids --model, to poison them.")]
 
 
 def study(
@@ -33,19 +41,29 @@ def study(
     output: Folder,
     data: Data = None,
     test: summary.Test = None,
+    model: Model = None,
+    refit: Refit = False,
     seeds: Seeds = None,
     workers: Workers = None,
     cluster: Cluster = None,
     seed: Seed = 0,
     as_json: Json = False,
     reading: Reading = USUAL_READING,
+    options: ModelOptions = USUAL_MODEL,
 ) -> None:
+    if model is None and options != USUAL_MODEL:
+        raise fortinids.InputError(
+            "The options for a model of your own describe the one that --model gives. Give one, "
+            "or leave them out."
+        )
     with trial_progress() as progress:
         outcome = fortinids.study(
             spec,
             data,
             output,
             test=test,
+            model=model and options.applied(model),
+            refit=refit,
             seeds=seeds,
             workers=workers,
             cluster=cluster,

@@ -31,6 +31,11 @@ class Defender:
     context: Context
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The name of each column of `rows.x`."""
+        return self.encoder.names
+
+    @property
     def constraints(self) -> Constraints:
         """What the defender expects an attacker to be able to change."""
         learn = Constraints.learn
@@ -73,7 +78,7 @@ class Plan:
             return context.seeded(("round", len(self.adversarial_rounds) - 1), self._last_round)
         options = {"name": choice.name, **dict(choice.options), **dict(self.options)}
         rows = replace(self.rows, x=self._hide(self.rows.x)) if self.hidden_columns else self.rows
-        detector = context.fit(DETECTORS.choose(options), rows)
+        detector = context.fit(DETECTORS.choose(options), rows, self.defender.columns)
         if not self.boosts:
             return detector
         trees = Ensemble.weighted([(boost, 1) for boost in self.boosts])

@@ -6,6 +6,7 @@ from typing import Any
 from fortinids.detectors.adapters import adapt
 from fortinids.detectors.base import Detector
 from fortinids.errors import InputError
+from fortinids.internal.faults import cause_of
 from fortinids.internal.registry import Choice, Registry, resolve
 
 
@@ -21,8 +22,10 @@ class DetectorRegistry(Registry[Detector]):
             ):
                 try:
                     given = kind(**options)
-                except TypeError as error:
-                    raise InputError(f"{name}: {error}") from None
+                except Exception as error:  # The user's code may raise anything.
+                    raise InputError(
+                        f"{name} cannot be made ({cause_of(error)}). Check its options."
+                    ) from error
         if isinstance(given, str | Mapping | Choice):
             return super().choose(given)
         detector = given if isinstance(given, Detector) else adapt(given)

@@ -3,22 +3,29 @@
 import dataclasses
 import functools
 import hashlib
-import pkgutil
 import sys
-from collections.abc import Collection, Iterator, Mapping
+import traceback
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from importlib import import_module
 from importlib.metadata import entry_points
+from inspect import get_annotations
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, get_origin
 
 import cloudpickle
 from pydantic import TypeAdapter, ValidationError
 
-from fortinids.errors import InputError, choices, explain
+from fortinids.errors import InputError, choices, explain, listing
+from fortinids.internal.faults import cause_of
 from fortinids.internal.settings import Settings
 
 PartT = TypeVar("PartT")
 USER_MODULE_PREFIX = "_fortinids_user_"
+_DECORATE = (
+    "Put @dataclass(kw_only=True) above the class, with frozen=True unless it is a detector."
+)
 
 
 class Choice(Settings):
@@ -63,6 +70,20 @@ class Registry(Collection[str], Generic[PartT]):
         """By its name, or as "module:Class" or "file.py:Class"."""
         return resolve(name) if ":" in name else self.installed(name)
 
+    def _check_complete(self, part: type, name: str) -> None:
+        """Refuse a user's class that is another kind of part, or lacks what its base asks for."""
+        ours = [base for base in part.__mro__ if base.__module__.startswith("fortinids.")]
+        if self.kind not in (base.__name__.lower() for base in ours):
+            raise InputError(
+                f"{name} is no {self.kind}. Derive it from a base class of {self.kind}s, which "
+                "fortinids.extend has."
+            )
+        declared = ((key, hint) for base in ours for key, hint in get_annotations(base).items())
+        constants = (key for key, hint in declared if get_origin(hint) is ClassVar)
+        lacking = {*getattr(part, "__abstractmethods__", ())}
+        if lacking := lacking | {key for key in constants if not hasattr(part, key)}:
+            raise InputError(f"{name} is not complete. Define {listing(sorted(lacking))} in it.")
+
     def installed(self, name: str) -> type[PartT]:
         """By its name alone, so that a file can choose a part and never name code to run."""
         if name not in self._paths:
@@ -81,33 +102,60 @@ class Registry(Collection[str], Generic[PartT]):
         name = options.pop("name", None)
         if not isinstance(name, str):
             raise InputError(f'give the {self.kind} as a name, or as {{ name = "...", ... }}.')
-        return self.describe(name, validated(self.find(name), options, name))
+        part = self.find(name)
+        if name not in self._own:
+            self._check_complete(part, name)
+        return self.describe(name, validated(part, options, name))
 
     def describe(self, name: str, part: Any) -> Choice:
         values = ((field, getattr(part, field.name)) for field in dataclasses.fields(part))
-        changed = tuple((field.name, value) for field, value in values if value != field.default)
-        return Choice(name=name, options=changed)
+        changed = ((field.name, value) for field, value in values if value != field.default)
+        return Choice(name=name, options=tuple((k, _frozen(v, k, name)) for k, v in changed))
 
     def build(self, choice: Choice) -> PartT:
         return validated(self.find(choice.name), dict(choice.options), choice.name)
 
 
+def _frozen(value: Any, option: str, part: str) -> Any:
+    """A trial must be hashable. A list becomes a tuple, and validation turns it back."""
+    if isinstance(value, list | tuple):
+        return tuple(_frozen(item, option, part) for item in value)
+    if not isinstance(value, Hashable):
+        raise InputError(
+            f"{part}: the option {option!r} cannot hold a {type(value).__name__}. Give it a "
+            "number, a text, or a list of those."
+        )
+    return value
+
+
 def resolve(path: str) -> type[Any]:
     """The class that "module:Class" or "file.py:Class" names."""
     source, _, name = path.rpartition(":")
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"Cannot load {path}: there is no such file. Give its path from here.")
     try:
-        found = (
-            getattr(_module_of(Path(source).resolve()), name)
-            if source.endswith(".py")
-            else pkgutil.resolve_name(path)
-        )
-    except (ImportError, AttributeError, OSError, SyntaxError, ValueError) as error:
-        raise InputError(
-            f"Cannot load {path} ({error}). Write module:Class or file.py:Class."
-        ) from None
+        is_file = source.endswith(".py")
+        module = _module_of(Path(source).resolve()) if is_file else import_module(source)
+    except (Exception, SystemExit) as error:  # The user's code may raise anything.
+        raise InputError(f"Cannot load {path}{_why_not_loaded(error, source)}") from error
+    try:
+        found = attrgetter(name)(module)
+    except AttributeError:
+        found = None
     if not isinstance(found, type):
-        raise InputError(f"{path} is not a class. Write module:Class or file.py:Class.")
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        advice = choices(name, classes) if classes else "Write module:Class or file.py:Class."
+        raise InputError(f"{path} is not a class. {advice}")
     return found
+
+
+def _why_not_loaded(error: BaseException, source: str) -> str:
+    if not source or (isinstance(error, ImportError) and f"{source}.".startswith(f"{error.name}.")):
+        return ": no such module is installed. Install it, or name its file as file.py:Class."
+    file = str(Path(source).resolve())
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+    where = f"line {lines[-1]}, " if lines else ""
+    return f" ({where}{cause_of(error)}). Correct that."
 
 
 def _module_of(file: Path) -> ModuleType:
@@ -117,6 +165,8 @@ def _module_of(file: Path) -> ModuleType:
     if getattr(sys.modules.get(name), "__source__", None) != source:
         sys.modules[name] = module = ModuleType(name)
         module.__file__ = str(file)
+        if str(file.parent) not in sys.path:  # Like a script, it may import the files beside it.
+            sys.path.append(str(file.parent))
         # Not through a loader, whose cached bytecode misses two edits within a second.
         exec(compile(source, file, "exec"), vars(module))
         vars(module)["__source__"] = source
@@ -134,11 +184,15 @@ def source_digest(part: type) -> str:
 def validated(part: type[PartT], options: Mapping[str, Any], name: str) -> PartT:
     """Build a part, with each option checked against the type of its field."""
     if not dataclasses.is_dataclass(part):
-        raise InputError(f"{name} is not a part. Derive it from one of our base classes.")
+        raise InputError(f"{name} is not a part. Derive it from a class of fortinids.extend.")
     known = [field.name for field in dataclasses.fields(part)]
     for key in options:
         if key not in known:
-            raise InputError(f"{name} has no option {key!r}. {choices(key, known)}")
+            is_undecorated = key in get_annotations(part) and "__dataclass_fields__" not in vars(
+                part
+            )
+            advice = _DECORATE if is_undecorated else choices(key, known)
+            raise InputError(f"{name} has no option {key!r}. {advice}")
     try:
         built: PartT = _adapter(part).validate_python(options)
     except ValidationError as error:

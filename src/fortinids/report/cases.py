@@ -32,7 +32,7 @@ def _benign(row: Row) -> int:
 
 _SAMPLE_SIZES: dict[str, Callable[[Row], float | None]] = {
     "accuracy": lambda row: row["test_rows"],
-    "recall": attack_rows,
+    **dict.fromkeys(("recall", "robust_recall", "proved_recall", "undecided"), attack_rows),
     "fpr": _benign,
     "precision": lambda row: row["true_positives"] + row["false_positives"],
     # By the delta method, F1 varies as a share of this many rows would.

@@ -8,7 +8,7 @@ import numpy as np
 from fortinids.report.cases import Case, Cases, Row, grouped, paired
 from fortinids.report.intervals import Estimate
 from fortinids.report.pairs import pair_tables
-from fortinids.report.tables import Column, Table
+from fortinids.report.tables import Cell, Column, Table
 from fortinids.studies.spec import NONE
 
 _KEY_COLUMNS = tuple(Column(heading, "text") for heading in ("Attack", "Detector", "Defence"))
@@ -23,12 +23,13 @@ def details(cases: Cases) -> Iterator[Table]:
         for some in grouped(group, lambda case: case["detector"]).values()
         for case in some
     ]
-    fits = [case for case in everything if case["evasion"] == NONE]
+    fits = [case for case in everything if case["evasion"] == NONE and not case["fitted"]]
     real = [case for case in everything if not case.is_control and not case.is_random_baseline]
     tables = (
         _all_measures(everything),
         _confusion(everything),
         _families(real),
+        _worst_case([case for case in real if case["evasion"] == NONE]),
         _sanitising(fits),
         _evasions(everything),
         *pair_tables(real, cases),
@@ -62,6 +63,30 @@ def _confusion(cases: Sequence[Case]) -> Table:
     }
     columns = {name: Column(text, "count") for name, text in headings.items()}
     return _means("Confusion matrices", cases, columns, "Test flows, as a mean over the seeds.")
+
+
+def _worst_case(cases: Sequence[Case]) -> Table:
+    attacked = [case for case in cases if case.mean("robust_recall") is not None]
+    headings = {
+        "recall": "Recall",
+        "robust_recall": "Under evasion",
+        "mean_family_robust_recall": "Under evasion, mean family",
+        "worst_family_robust_recall": "Under evasion, worst family",
+    }
+    note = "Under evasion, a flow counts as missed if any of the evasions gets it through."
+    if any(case.mean("proved_recall") is not None for case in attacked):
+        headings |= {
+            "proved_recall": "Proved",
+            "mean_family_proved_recall": "Proved, mean family",
+            "worst_family_proved_recall": "Proved, worst family",
+            "undecided": "Undecided",
+        }
+        note += (
+            " A flow is proved if no disguise within the budget can get it through, and undecided "
+            "if it is neither proved nor evaded."
+        )
+    columns = {name: Column(text) for name, text in headings.items()}
+    return _means("Worst case over the evasions", attacked, columns, note)
 
 
 def _sanitising(cases: Sequence[Case]) -> Table:
@@ -106,9 +131,14 @@ def commonest_families(cases: Sequence[Case], most: int) -> list[str]:
 
 def _families(cases: Sequence[Case]) -> Table:
     names = commonest_families(cases, _MOST_FAMILIES)
-    rows = [(*_key_cells(case), *map(family_recalls(case).get, names)) for case in cases]
+    overall = {"mean_family_recall": "Mean family", "worst_family_recall": "Worst family"}
+    rows: list[Sequence[Cell]] = [
+        (*_key_cells(case), *map(case.estimate, overall), *map(family_recalls(case).get, names))
+        for case in cases
+    ]
+    columns = (*_KEY_COLUMNS, *map(Column, (*overall.values(), *names)))
     note = f"Commonest first, and at most {_MOST_FAMILIES}. results.parquet has them all."
-    return Table("Recall by attack family", (*_KEY_COLUMNS, *map(Column, names)), rows, note)
+    return Table("Recall by attack family", columns, rows, note)
 
 
 def _importance(fits: Sequence[Case], cases: Cases) -> Table:

@@ -59,8 +59,10 @@ class Pair:
         differences = list(filter(None, (Difference.of(measure, t) for t in self.tallies)))
         if len(differences) < 2:
             return None
+        if self.has_fixed_test_rows:
+            return paired_test(differences, None)
         ratio = fmean(row["test_rows"] / row["training_rows"] for row, _ in self.seeds)
-        return paired_test(differences, None if self.has_fixed_test_rows else ratio)
+        return paired_test(differences, ratio)
 
 
 def pair_tables(real: Sequence[Case], cases: Cases) -> Iterator[Table]:

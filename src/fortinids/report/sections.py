@@ -62,14 +62,19 @@ def sections(cases: Cases, notes: Mapping[str, str], about: Mapping[str, Any]) -
 
 def _section(title: str, note: str, every: Cases, about: Mapping[str, Any]) -> Section:
     cases = every.with_all_families()
-    first = next(iter(cases))
+    first = max(cases, key=lambda case: not case["fitted"])
     is_attacked = any(case["poison"] != NONE or case["evasion"] != NONE for case in cases)
     return Section(
         title,
         note,
         is_what_if=is_attacked and title != RECOMMENDED,
         sizes={n: first[f"{n}_rows"] for n in ("training", "trusted", "validation", "test")},
-        cautions=[*_failures(every), *contamination.cautions(cases), *unshipped(cases, about)],
+        cautions=[
+            *_failures(every),
+            *_unmeasured(every),
+            *contamination.cautions(cases),
+            *unshipped(cases, about),
+        ],
         plots=[*_option_plots(cases), *left_out_plots(every), *confusion_plots(cases)],
         budget_plots=list(robustness.budget_plots(cases)),
         tricks=robustness.tricks(cases),
@@ -96,6 +101,16 @@ def _failures(cases: Cases) -> Iterator[str]:
     reasons = {row["trial"]: f"{row['detector_title']}: {row['error']}" for row in rows}
     for why, count in Counter(reasons.values()).items():
         yield f"{counted(count, 'trial')} failed, and the means do without. {why}"
+
+
+def _unmeasured(cases: Cases) -> Iterator[str]:
+    """What a fitted model would have to be trained afresh for, unless it also is."""
+    refitted = {case["detector"].removesuffix(" refitted") for case in cases if not case["fitted"]}
+    skipped = (c for c in cases if c["fitted"] and not c["measured"] and not c["error"])
+    for name, some in grouped(skipped, lambda case: case["detector"]).items():
+        what = "Poisoning" if any(c["poison"] != NONE for c in some) else "Leaving a family out"
+        if name not in refitted:
+            yield f"{what} is not measured for {name}: it was not refitted, and is used as it is."
 
 
 def files_of(shown: Sequence[Section]) -> dict[str, bytes]:

@@ -101,12 +101,12 @@ class ClusterWorkers(Workers):
             (self._sent,) = self._client.scatter([self._flows], hash=False)
         return self._sent
 
-    def lost(self, name: Hashable, error: BaseException) -> bool:
+    def lost(self, name: Hashable, error: BaseException) -> str | None:
         from distributed import KilledWorker
 
-        return (
-            isinstance(error, KilledWorker | CancelledError) or "Cancelled" in type(error).__name__
-        )
+        if isinstance(error, KilledWorker | CancelledError) or "Cancelled" in type(error).__name__:
+            return f"The log of the worker {name} says why, such as a --memory-limit that it hit."
+        return None
 
     def close(self) -> None:
         with suppress(Exception):  # The cluster may be gone.

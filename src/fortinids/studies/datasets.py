@@ -1,7 +1,7 @@
 """The datasets of a study, and which of them each experiment trains and tests on."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -11,6 +11,7 @@ from fortinids.errors import InputError
 from fortinids.flows import Flows, Reading, Sources, read_flows
 from fortinids.flows.datasets import download
 from fortinids.internal.settings import Settings
+from fortinids.studies.fitted import FittedModel
 from fortinids.training.inputs import read_test
 from fortinids.training.splitting import joined
 
@@ -64,6 +65,14 @@ class Data:
     def flows(self) -> Flows:
         """All of them in one table, as trials take them."""
         return joined(self.training, test=self.test)
+
+    def for_models(self, models: Iterable[FittedModel]) -> Self:
+        """These flows, with the test flows also as each fitted model reads them."""
+        test = self.test
+        for model in models:
+            assert test and self.test_sources is not None  # noqa: PT018  The study has checked.
+            test = model.with_inputs(test, self.test_sources)
+        return replace(self, test=test)
 
     def tested_on(self, other: Self, seed: int) -> Self:
         """These training flows with the test flows of `other`, or with all of it if it has none."""

@@ -20,6 +20,7 @@ from fortinids.internal.registry import USER_MODULE_PREFIX
 from fortinids.studies.trial import Trial
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_OURS = Path(__file__).absolute().parents[1]
 _INSTALLED = {"site-packages", "dist-packages"}
 _NEVER_MATCHES = "changed while it ran"
 
@@ -42,7 +43,7 @@ class Recorder:
 
     def after(self, trial: Trial) -> list[Dependency]:
         """All that the worker has imported, beside FortiNIDS. Nothing, if all parts are ours."""
-        if not _has_foreign_code(trial):
+        if not has_foreign_code(trial):
             return []
         own = {base.__module__ for part in trial.parts() for base in part.__mro__}
         found = set()
@@ -99,11 +100,17 @@ def forget_edited_modules(since: float) -> None:
     importlib.invalidate_caches()
 
 
-def _has_foreign_code(trial: Trial) -> bool:
+def has_foreign_code(trial: Trial) -> bool:
     """Whether a part is not ours, or has an option that is an object, such as an estimator."""
-    objects: list[object] = []
+    objects: list[object] = list(filter(None, [trial.fitted, trial.beside]))
     trial.model_dump_json(fallback=objects.append)
     return bool(objects) or any(not p.__module__.startswith("fortinids.") for p in trial.parts())
+
+
+def is_users_file(file: str) -> bool:
+    """Whether a file of code is neither Python's, nor ours, nor that of an installed package."""
+    path = _unless_standard(file)
+    return bool(path and not path.is_relative_to(_OURS) and not _INSTALLED.intersection(path.parts))
 
 
 def _modules() -> Iterator[tuple[str, Path]]:

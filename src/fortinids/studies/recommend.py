@@ -12,6 +12,7 @@ from fortinids.attacks.moves import moves_in
 from fortinids.defences import default_defences
 from fortinids.detectors import DETECTORS
 from fortinids.errors import TrainingError
+from fortinids.evaluation import assessment
 from fortinids.flows import Flows
 from fortinids.internal.text import in_sentence
 from fortinids.studies.grid import Entry
@@ -21,7 +22,10 @@ from fortinids.training import Recipe
 from fortinids.training.splitting import given_as
 
 RECOMMENDED = "The recommended model"
-MEASURES = ("accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall")
+MEASURES = (
+    "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
+    *assessment.MEASURES,
+)  # fmt: skip
 
 # The comparison runs on samples. The winner then learns from, and is tested on, many more rows.
 _FINAL = {"validation_share": 0, "max_training_rows": 100_000, "trusted_rows": "given"}
@@ -35,6 +39,7 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     defences of `train`. Its defences are those of `train`, and any further one of that trial.
     With no attack flows at all, the first trial is the best.
     """
+    outcomes = {t: found for t, found in outcomes.items() if not t.fitted and not t.refitted}
     first = next(iter(outcomes))
     labelled = first.recipe.needs_labels
     moves = moves_in(flows, first.protocol.attacker) is not None

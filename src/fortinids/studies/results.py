@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from fortinids.attacks.evasion import EVASIONS
 from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DETECTORS
+from fortinids.evaluation.assessment import MEASURES
 from fortinids.internal.registry import Choice
 from fortinids.internal.text import in_sentence
 from fortinids.studies.grid import Entry
@@ -17,16 +19,18 @@ from fortinids.studies.spec import NONE
 from fortinids.studies.sweeps import Sweeps
 from fortinids.studies.trial import Outcome, Record, Trial
 
+Part = TypeVar("Part")
+
 _TEXT = (
     "experiment", "trial", "protocol", "detector", "poison", "defence", "control", "evasion",
     "detector_title", "poison_title", "defence_title", "evasion_title", "error",
-    "dataset", "test_dataset", "left_out_family", "test_digest",
+    "dataset", "test_dataset", "left_out_family", "test_digest", "no_proof",
 )  # fmt: skip
 _RATES = (
     "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
     "transfer_success", "newly_wrong", "poison_caught", "good_rows_kept", "validation_recall",
     "validation_fpr", "validation_robust_recall", "backdoor_success", "estimated_contamination",
-    "threshold", "eps", "contamination", "training_seconds", "evasion_seconds",
+    "threshold", "eps", "contamination", "training_seconds", "evasion_seconds", *MEASURES,
 )  # fmt: skip
 _COUNTS = (
     "seed", "rounds", "true_positives", "false_positives", "false_negatives", "true_negatives",
@@ -40,11 +44,17 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(_COUNTS, pl.Int64()),
         **dict.fromkeys(_RATES, pl.Float64()),
         "families": pl.List(
-            pl.Struct({"family": pl.String, "rows": pl.Int64, "recall": pl.Float64})
+            pl.Struct(
+                {"family": pl.String, "rows": pl.Int64, "equal_to_benign": pl.Int64}
+                | dict.fromkeys(("recall", "robust_recall", "proved_recall"), pl.Float64)
+            )
         ),
         "importance": pl.List(pl.Struct({"feature": pl.String, "share": pl.Float64})),
         "training_curve": pl.List(pl.Float64),
         "recall_by_budget": pl.List(pl.Float64),
+        "proved_by_budget": pl.List(pl.Float64),
+        "proved_by_false_alarms": pl.List(pl.Float64),
+        "proof_assumptions": pl.List(pl.String),
         "tricks": pl.List(pl.String),
         "weak_features": pl.List(pl.String),
         "confusion": pl.List(
@@ -53,7 +63,7 @@ SCHEMA = pl.Schema(
         "swept": pl.List(
             pl.Struct(dict.fromkeys(("part", "option", "value", "others"), pl.String))
         ),
-        **dict.fromkeys(("measured", "fixed_test_rows"), pl.Boolean()),
+        **dict.fromkeys(("fitted", "measured", "fixed_test_rows"), pl.Boolean()),
         "mistakes": pl.String(),
         "is_attack": pl.String(),
     }
@@ -78,7 +88,9 @@ def tabulate(
     the study's entries, so that each has one title on every dataset.
     """
     trials = [entry.trial for entry in among]
-    detectors = _titles((t.recipe.detector for t in trials), lambda c: DETECTORS.build(c).title)
+    ours = (t.recipe.detector for t in trials if not t.fitted and not t.refitted)
+    detectors = _titles(ours, lambda c: DETECTORS.build(c).title)
+    models = _numbered({t.fitted: t.fitted.title for _, t in entries if t.fitted})
     poisons = _titles((t.poison for t in trials if t.poison), lambda c: POISONS.build(c).title)
     evasions = _titles((e for t in trials for e in t.evasions), lambda c: EVASIONS.build(c).title)
     # Defences need telling apart only where they stand side by side.
@@ -95,15 +107,23 @@ def tabulate(
         chain = trial.recipe.defences
         steps = (defences[experiment, trial.recipe.detector][step] for step in chain)
         chain_title = ", then ".join([next(steps, "No defence"), *map(in_sentence, steps)])
+        if trial.fitted:
+            name, title = models[trial.fitted], f"{models[trial.fitted]} (as fitted)"
+        elif trial.refitted:
+            name, title = f"{trial.refitted} refitted", f"{trial.refitted} (refitted)"
+        else:
+            name, title = names[trial.recipe.detector], detectors[trial.recipe.detector]
+        if trial.beside:
+            name, title = f"{name} beside {trial.beside}", f"{title} (equal false alarms)"
         described = {
             "experiment": experiment,
             "trial": key(trial),
             "protocol": trial.protocol.model_dump_json(exclude_defaults=True),
             "seed": trial.seed,
             "left_out_family": trial.left_out_family,
-            "detector": names[trial.recipe.detector],
-            "detector_title": detectors[trial.recipe.detector]
-            + _differing_settings(sweeps[experiment], trial),
+            "detector": name,
+            "detector_title": title + _differing_settings(sweeps[experiment], trial),
+            "fitted": trial.fitted is not None,
             "poison": names[trial.poison] if trial.poison else NONE,
             "poison_title": poisons[trial.poison] if trial.poison else None,
             "defence": " + ".join(names[step] for step in chain) or NONE,
@@ -127,7 +147,7 @@ def tabulate(
 
 
 def _contamination(trial: Trial) -> float | None:
-    if not trial.protocol.unlabelled:
+    if trial.fitted or not trial.protocol.unlabelled:
         return None
     return float(getattr(POISONS.build(trial.poison), "rate", 0)) if trial.poison else 0
 
@@ -152,7 +172,7 @@ def _names(trials: Iterable[Trial]) -> dict[Choice, str]:
     return _numbered({choice: str(choice) for choice in choices})
 
 
-def _numbered(texts: Mapping[Choice, str]) -> dict[Choice, str]:
+def _numbered(texts: Mapping[Part, str]) -> dict[Part, str]:
     """Users' parts may look alike, and must not be averaged as if they were one."""
     seen = Counter[str]()
     numbered = {}

@@ -1,7 +1,7 @@
 """Running trials on all cores, and storing each as it finishes."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Self
@@ -9,6 +9,7 @@ from typing import Self
 import polars as pl
 
 from fortinids.errors import FortiNIDSError
+from fortinids.studies.failures import KEPT
 from fortinids.studies.grid import Entry
 from fortinids.studies.results import tabulate
 from fortinids.studies.store import Store
@@ -70,7 +71,7 @@ class Runner:
         outcomes |= {trial: outcome for trial, outcome in stored.items() if outcome}
         schedule = Schedule(trial for trial in stored if trial not in outcomes)
         running: dict[Future[Finished], tuple[Hashable, Trial]] = {}
-        deaths: Counter[Trial] = Counter()
+        fatal: set[Trial] = set()
         while True:
             if self._progress:
                 self._progress(len(outcomes), goal + still_to_come)
@@ -84,17 +85,16 @@ class Runner:
                 if trial in outcomes:  # It was given to two workers, and the other was first.
                     continue
                 error = CancelledError() if future.cancelled() else future.exception()
-                if error and self._workers.lost(name, error):
-                    deaths[trial] += 1
+                if error and (cause := self._workers.lost(name, error)):
+                    if trial in fatal:
+                        raise FortiNIDSError(
+                            f"A worker died twice on the trial of {trial}. {cause} {KEPT}."
+                        )
+                    fatal.add(trial)
                     schedule.put_back(name, trial)
                 else:
                     outcomes[trial], dependencies = future.result()
                     self._store.put(trial, outcomes[trial], dependencies)
-                if deaths[trial] > 1:
-                    raise FortiNIDSError(
-                        "A worker died twice on one trial, most likely for lack of memory. "
-                        "Finished trials are kept: run the same command with fewer --workers."
-                    )
 
     def _hand_out(
         self, schedule: Schedule, running: dict[Future[Finished], tuple[Hashable, Trial]]

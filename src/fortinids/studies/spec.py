@@ -8,28 +8,43 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from fortinids.attacks.evasion import EVASIONS, check_applies
 from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.errors import InputError, choices, explain, listing
+from fortinids.flows import Sources
 from fortinids.internal.registry import Choice, Registry
 from fortinids.internal.settings import Settings
 from fortinids.io.outputs import PathLike
+from fortinids.model.loading import is_fitted
 from fortinids.studies.datasets import Dataset, Pair
+from fortinids.studies.fitted import FittedField, FittedModel, GivenModel
 from fortinids.training import Protocol, Recipe
 
 NONE, EACH = "none", "each"
 DEFAULT_EVASIONS = Choice(name="default")
 """Stands for the evasions that `attack` would try on each detector."""
+DEFAULT_DEFENCES = Choice(name="default")
+"""Stands for the defences that `train` would give each detector."""
 MAX_SEEDS = 1000
 _MAX_VARIANTS = 1000
 _MAX_BYTES = 2**20
 _PRESETS = files("fortinids.studies") / "presets"
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def _not_empty(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not entries:
+        raise ValueError("the list is empty. Give at least one entry.")
+    return entries
+
+
+# Pydantic's own min_length would also complain of a list whose only entry has some other fault.
+_NOT_EMPTY = AfterValidator(_not_empty)
 
 
 def _variants(registry: Registry[Any], entry: Any) -> list[Choice]:
@@ -86,8 +101,12 @@ def _axis(registry: Registry[Any], **words: Choice | None) -> BeforeValidator:
 def _chains(entries: Any) -> tuple[tuple[Choice, ...], ...]:
     """Each entry is one defence, or a list of them to apply in order."""
     steps = ([step for step in _listed(entry) if step != NONE] for entry in _listed(entries))
-    chains = (_product(*(_variants(DEFENCES, step) for step in chain)) for chain in steps)
+    chains = (_product(*map(_defences, chain)) for chain in steps)
     return tuple(dict.fromkeys(itertools.chain.from_iterable(chains)))
+
+
+def _defences(entry: Any) -> list[Choice]:
+    return [DEFAULT_DEFENCES] if entry == DEFAULT_DEFENCES.name else _variants(DEFENCES, entry)
 
 
 class Experiment(Settings):
@@ -97,15 +116,16 @@ class Experiment(Settings):
     note: str = ""
     protocol: Annotated[tuple[Protocol, ...], BeforeValidator(_protocols)] = (Protocol(),)
     """Keys that overrule the study's: one set of them, or several if a key is swept."""
-    detectors: Annotated[tuple[Choice, ...], _axis(DETECTORS), Field(min_length=1)] = (
-        Choice(name=DEFAULT_CLASSIFIER),
+    detectors: Annotated[tuple[Choice, ...], _axis(DETECTORS)] = (Choice(name=DEFAULT_CLASSIFIER),)
+    models: Annotated[tuple[GivenModel, ...], BeforeValidator(_listed)] = ()
+    """Models that are fitted already. `Spec.with_own_models` makes them `fitted`."""
+    fitted: tuple[FittedField, ...] = Field(default=(), exclude=True)
+    equal_false_alarms: bool = False
+    """Whether to move each detector's threshold to the false alarms of the first of `models`."""
+    poisons: Annotated[tuple[Choice | None, ...], _axis(POISONS, none=None), _NOT_EMPTY] = (None,)
+    defences: Annotated[tuple[tuple[Choice, ...], ...], BeforeValidator(_chains), _NOT_EMPTY] = (
+        (),
     )
-    poisons: Annotated[
-        tuple[Choice | None, ...], _axis(POISONS, none=None), Field(min_length=1)
-    ] = (None,)
-    defences: Annotated[
-        tuple[tuple[Choice, ...], ...], BeforeValidator(_chains), Field(min_length=1)
-    ] = ((),)
     evasions: Annotated[tuple[Choice, ...], _axis(EVASIONS, default=DEFAULT_EVASIONS)] = ()
     trusted_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=100)] = ()
     """Run it with each of these numbers of trusted rows."""
@@ -116,10 +136,29 @@ class Experiment(Settings):
     """Also run it without each of these families in training. `EACH` stands for all of them."""
     family_confusion: bool = False
     """Whether classifiers also name the family of each alert, for a confusion matrix."""
-    train_on: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] = (EACH,)
+    train_on: Annotated[tuple[str, ...], BeforeValidator(_listed), _NOT_EMPTY] = (EACH,)
     """The datasets to run it on."""
     test_on: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     """The datasets to test on, beside the one that it was trained on."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _never_refit_unasked(cls, given: Any) -> Any:
+        """A detector that is fitted already is one of the `models`."""
+        if not isinstance(given, Mapping):
+            return given
+        if "fitted" in given:
+            raise ValueError("there is no key 'fitted'. Did you mean 'models'?")
+        listed = _listed(given.get("detectors", ()))
+        if not (fitted := list(filter(is_fitted, listed))):
+            return given
+        detectors = [entry for entry in listed if not is_fitted(entry)]
+        models = _listed(given.get("models", ())) + fitted
+        return {**given, "detectors": detectors, "models": models}
+
+    @property
+    def named_defences(self) -> list[tuple[Choice, ...]]:
+        return [tuple(s for s in chain if s != DEFAULT_DEFENCES) for chain in self.defences]
 
     @property
     def named_evasions(self) -> list[Choice]:
@@ -132,12 +171,16 @@ class Experiment(Settings):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
+        if not self.detectors and not self.models:
+            raise ValueError("detectors is empty. Name one, or leave the key out.")
+        if self.equal_false_alarms and not self.models:
+            raise ValueError("equal_false_alarms needs a fitted model to match. Give it in models.")
         for detector in self.detectors:
             for poison in filter(None, self.poisons):
                 POISONS.build(poison).check(DETECTORS.find(detector.name))
             for evasion in self.named_evasions:
                 check_applies(EVASIONS.build(evasion), DETECTORS.find(detector.name))
-            for defences in self.defences:
+            for defences in self.named_defences:
                 Recipe(detector=detector, defences=defences).check()
         return self
 
@@ -155,12 +198,35 @@ class Spec(Settings):
     map: bool = False
     """Whether the report shows a t-SNE map of the flows."""
     protocol: Annotated[Protocol, BeforeValidator(_unswept)] = Protocol()
-    experiment: Annotated[tuple[Experiment, ...], Field(min_length=1)]
+    experiment: Annotated[tuple[Experiment, ...], _NOT_EMPTY]
 
     @property
     def inputs(self) -> list[object]:
         """The files that it names, which no output may replace."""
-        return [source for one in self.datasets.values() for source in (one.data, one.test)]
+        flows = [source for one in self.datasets.values() for source in (one.data, one.test)]
+        return flows + [given.model.file for one in self.experiment for given in one.models]
+
+    @property
+    def fitted(self) -> list[FittedModel]:
+        """The fitted models of all its experiments."""
+        return list(dict.fromkeys(model for one in self.experiment for model in one.fitted))
+
+    def with_model(self, model: FittedModel) -> Self:
+        """This study with a fitted model beside the detectors of each experiment."""
+        experiments = (e.model_copy(update={"fitted": (*e.fitted, model)}) for e in self.experiment)
+        return self.model_copy(update={"experiment": tuple(experiments)})
+
+    def with_own_models(self, flows: Sources) -> Self:
+        """This study with the `models` that it names matched to flows that they will meet."""
+
+        def adopted(experiment: Experiment) -> Experiment:
+            models = (
+                FittedModel.of(given.model, flows, refit=given.refit, title=given.title)
+                for given in experiment.models
+            )
+            return experiment.model_copy(update={"fitted": (*models, *experiment.fitted)})
+
+        return self.model_copy(update={"experiment": tuple(map(adopted, self.experiment))})
 
     def without_attacks(self, *, keep_evasions: bool) -> Self:
         """Only the experiments with no poison, for training flows that have no attack to plant."""

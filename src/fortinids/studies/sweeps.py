@@ -66,9 +66,10 @@ class Sweeps:
             values = _as_text(dict(trial.protocol))
             del values["unlabelled"]  # It follows from the detector.
             self._known[PROTOCOL, trial.protocol] = Options(PROTOCOL, "", values)
+        detectors = [] if trial.fitted or trial.refitted else [trial.recipe.detector]
         return [
             self._known[PROTOCOL, trial.protocol],
-            self._options_of(DETECTORS, trial.recipe.detector),
+            *(self._options_of(DETECTORS, detector) for detector in detectors),
             *(self._options_of(POISONS, poison) for poison in filter(None, [trial.poison])),
             *(self._options_of(DEFENCES, defence) for defence in trial.recipe.defences),
             *(self._options_of(EVASIONS, evasion) for evasion in evasions),

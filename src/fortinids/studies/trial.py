@@ -12,15 +12,17 @@ from fortinids.attacks.poisoning import POISONS
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DETECTORS
 from fortinids.detectors.context import Context
-from fortinids.errors import InputError, TooFewRows, TrainingError
+from fortinids.errors import FortiNIDSError, InputError, TooFewRows, TrainingError
 from fortinids.evaluation.assessment import Assessment, assess
+from fortinids.evaluation.curves import proved_by_budget, proved_by_false_alarms
 from fortinids.evaluation.metrics import Metrics, share
 from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows
-from fortinids.internal.arrays import Mask, Scores
+from fortinids.internal.arrays import LARGEST_FLOAT, Mask, Scores
 from fortinids.internal.cache import Cache, array_digest
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Settings
 from fortinids.model import Model
+from fortinids.studies.fitted import FittedField, FittedModel
 from fortinids.studies.poisoning import Poisoned, poison
 from fortinids.training import Protocol, Recipe, Split, defender_of, fit, split
 from fortinids.training.contamination_paper import preprocessed, with_kdd_labels_swapped
@@ -28,6 +30,8 @@ from fortinids.training.splitting import given_as
 
 Control = Literal["trusted-only", "random-drop", "oracle"]
 Record = dict[str, Any]
+
+_UNTRAINED = {f"{part}_rows": 0 for part in ("training", "trusted", "validation", "poisoned")}
 
 
 class Trial(Settings):
@@ -44,6 +48,18 @@ class Trial(Settings):
     names_families: bool = False
     """Whether the model also names the family of each alert."""
     keep_model: bool = False
+    fitted: FittedField | None = None
+    """A model to measure as it is. Nothing is then trained, and the `recipe` has no effect."""
+    beside: FittedField | None = None
+    """A model whose false alarms on the test flows this one's threshold is moved to match."""
+    refitted: str | None = None
+    """The title of the fitted model that the `recipe` trains afresh, if it does."""
+
+    def __str__(self) -> str:
+        """Its parts by name, for a message."""
+        detector = self.fitted or DETECTORS.build(self.recipe.detector).title
+        others = filter(None, [self.poison, *self.recipe.defences, *self.evasions])
+        return ", ".join(map(str, [detector, *others]))
 
     def parts(self) -> list[type]:
         """The classes of its detector, defences, evasions and poison."""
@@ -70,15 +86,20 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     clean = cache.call(split_for_trial, flows, protocol, context)
     if trial.left_out_family:
         clean = cache.call(_without_family, clean, trial.left_out_family)
-    poisoned = cache.call(poison, clean, trial.poison, protocol, context)
-    sizes = {
+    tested = {
         "fixed_test_rows": _has_fixed_test_rows(protocol, flows),
         "test_digest": _digest_of(clean.test),
+        "test_rows": len(clean.test),
+    }
+    if trial.fitted:
+        records = _measure_as_fitted(trial, trial.fitted, clean.test, context)
+        return Outcome([tested | _UNTRAINED | record for record in records])
+    poisoned = cache.call(poison, clean, trial.poison, protocol, context)
+    sizes = tested | {
         "duplicate_rows": clean.duplicates,
         "training_rows": len(poisoned.split.training) + len(clean.trusted),
         "trusted_rows": len(clean.trusted),
         "validation_rows": len(clean.validation),
-        "test_rows": len(clean.test),
         "poisoned_rows": int(poisoned.tampered.sum()),
         "benign_rows_left_out": poisoned.left_out,
     }
@@ -86,7 +107,8 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     # A control's few rows may lack a column that the moves need, which is no fault of the input.
     failures = TrainingError, InputError if trial.control else TooFewRows
     try:
-        model, training = _train(trial, poisoned, context)
+        trained, training = _train(trial, poisoned, context)
+        model = _matched(trained, trial.beside, clean.test) if trial.beside else trained
         records = _measure(trial, model, unpoisoned, context)
     except failures as error:
         return Outcome([sizes | {"error": str(error)}] * (1 + len(trial.evasions)))
@@ -98,7 +120,7 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
         training["backdoor_success"] = share(model.suspicion(caught) <= model.threshold)
         training["backdoor_rows"] = len(caught)
     records = [sizes | training | record for record in records]
-    return Outcome(records, model.to_bytes() if trial.keep_model else None)
+    return Outcome(records, trained.to_bytes() if trial.keep_model else None)
 
 
 def split_for_trial(flows: Flows, protocol: Protocol, context: Context) -> Split:
@@ -174,6 +196,30 @@ def _rejected_by_control(trial: Trial, poisoned: Poisoned, context: Context) -> 
     return rejected
 
 
+def _measure_as_fitted(
+    trial: Trial, fitted: FittedModel, test: Flows, context: Context
+) -> list[Record]:
+    """Its records are empty where the trial would have to change the model's training."""
+    count = 1 + len(trial.evasions)
+    if trial.poison or trial.left_out_family:
+        return [{}] * count
+    try:
+        own = fitted.as_it_reads(test)
+        only_test = replace(Split.of(own[np.arange(0)]), test=own)
+        return _measure(trial, fitted.model, only_test, context)
+    except FortiNIDSError as error:
+        return [{"error": str(error)}] * count
+
+
+def _matched(model: Model, fitted: FittedModel, test: Flows) -> Model:
+    """`model` with the lowest threshold that raises no more false alarms than `fitted` does."""
+    benign, other = test[np.flatnonzero(~test.is_attack)], fitted.model
+    allowed = (other.suspicion(fitted.as_it_reads(benign).features) > other.threshold).sum()
+    scores = np.sort(model.suspicion(benign.features))[::-1]
+    threshold = scores[allowed] if allowed < len(scores) else -LARGEST_FLOAT
+    return replace(model, detector=model.detector.with_threshold(float(threshold)))
+
+
 def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list[Record]:
     """A record for the plain test flows, and then one for each evasion."""
 
@@ -195,6 +241,8 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
     def record_of(metrics: Metrics, scores: Scores) -> Record:
         return asdict(metrics) | {
             "threshold": model.threshold,
+            "mean_family_recall": metrics.mean_family_recall,
+            "worst_family_recall": metrics.worst_family_recall,
             "robust_recall": test.robust_recall,
             "families": [{"family": name, **vars(f)} for name, f in metrics.families.items()],
             "mistakes": _as_bits(mistakes(scores)),
@@ -202,7 +250,7 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
         }
 
     test = assessed(clean.test, explain=True)
-    records = [record_of(test.metrics, test.scores)]
+    records = [record_of(test.metrics, test.scores) | _under_attack(test)]
     if trial.names_families:
         records[0]["confusion"] = _family_confusion(
             model, clean.test, test.scores > model.threshold
@@ -232,6 +280,17 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
             record["validation_fpr"] = metrics.fpr
             record["validation_robust_recall"] = validation.robust_recall
     return records
+
+
+def _under_attack(test: Assessment) -> Record:
+    """What the evasions together leave of each family, and what is proved."""
+    return test.measures | {
+        "families": [{"family": name, **vars(f)} for name, f in test.family_table.items()],
+        "proved_by_budget": proved_by_budget(test),
+        "proved_by_false_alarms": proved_by_false_alarms(test),
+        "proof_assumptions": list(test.proof.assumptions) if test.proof else [],
+        "no_proof": test.no_proof,
+    }
 
 
 def _as_bits(mask: Mask) -> str:

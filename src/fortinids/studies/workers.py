@@ -15,6 +15,7 @@ from fortinids.flows import Flows
 from fortinids.internal.cache import Cache
 from fortinids.internal.signals import hangups_blocked
 from fortinids.studies.dependencies import Dependency, Recorder
+from fortinids.studies.failures import blaming_own_parts, cause_of_death
 from fortinids.studies.trial import Outcome, Trial, run_trial
 
 # A process per core beats threads, and makes results the same for any number of workers.
@@ -39,7 +40,9 @@ class Worker:
         self._flows, self._cache, self._recorder = flows, Cache(), Recorder()
 
     def run(self, trial: Trial) -> Finished:
-        return Finished(run_trial(trial, self._flows, self._cache), self._recorder.after(trial))
+        with blaming_own_parts(trial):
+            outcome = run_trial(trial, self._flows, self._cache)
+        return Finished(outcome, self._recorder.after(trial))
 
 
 class Workers(ABC):
@@ -54,8 +57,8 @@ class Workers(ABC):
         """Start a trial on the worker of that name."""
 
     @abstractmethod
-    def lost(self, name: Hashable, error: BaseException) -> bool:
-        """Whether an error means that the worker died. If so, make ready to go on without it."""
+    def lost(self, name: Hashable, error: BaseException) -> str | None:
+        """If an error means that the worker died, make ready to go on without it, and say why."""
 
     @abstractmethod
     def close(self) -> None:
@@ -88,10 +91,11 @@ class LocalWorkers(Workers):
             future.set_exception(error)
         return future
 
-    def lost(self, name: Hashable, error: BaseException) -> bool:
-        if isinstance(error, BrokenExecutor):
-            self._pools.pop(name).shutdown(kill_workers=True)
-        return isinstance(error, BrokenExecutor)
+    def lost(self, name: Hashable, error: BaseException) -> str | None:
+        if not isinstance(error, BrokenExecutor):
+            return None
+        self._pools.pop(name).shutdown(kill_workers=True)
+        return cause_of_death(error)
 
     def close(self) -> None:
         for pool in self._pools.values():
