@@ -1,18 +1,24 @@
 """PGD beside ART's, on the same weights and rows. Usage: python benchmarks/pgd.py FILES"""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import torch
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.classification import PyTorchClassifier
+from sklearn.preprocessing import StandardScaler
 from timing import compare, seconds
 
-from fortinids.attacks.evasion import attempt
+from fortinids.attacks.evasion import Constraints, ThreatModel, attempt
 from fortinids.attacks.evasion.pgd import PGD
 from fortinids.detectors import DETECTORS
 from fortinids.detectors.context import Context
+from fortinids.features.rows import Rows
 from fortinids.flows import read_flows
+from fortinids.model.fitted import Fitted
+from fortinids.model.loading import as_model
 from fortinids.studies.spec import load_spec
 from fortinids.studies.trial import split_for_trial
 from fortinids.training import defender_of
@@ -56,3 +62,22 @@ batch = min(runs, key=lambda size: runs[size][0])
 compare(f"PGD on {len(x):,} rows, refereed", ours, f"ART at batch {batch}", runs[batch][0])
 print(f"Accuracy under attack: {np.mean((result.scores > 0.5) == y):.4f}", end="; ")
 print(f"ART: {np.mean(peer.predict(runs[batch][1]).argmax(axis=1) == y):.4f}")
+
+# The same PyTorch module as ART's, now as a user's own model behind a scaler.
+scaler, names = mlp.scorer_.scaler, list(defender.encoder.numbers)
+table = pl.DataFrame(x.astype(np.float64), schema=names)
+standardise = StandardScaler().fit(table.to_numpy())
+standardise.mean_, standardise.scale_ = np.array(scaler.centre), np.array(scaler.spread)
+own = as_model(Fitted(peer.model, columns=names, preprocess=standardise), table)
+rows = own.encoder.transform(table)
+training = own.encoder.transform(pl.DataFrame(target.rows.x.astype(np.float64), schema=names))
+constraints = Constraints.learn(
+    Rows.of(training, target.rows.y),
+    own.encoder,
+    own.schema,
+    ThreatModel(perturbations="unconstrained"),
+)
+target = replace(target, detector=own.detector, constraints=constraints)
+ours, result = seconds(lambda: attempt(pgd, target, rows, y, rng))
+compare("PGD on the PyTorch module, refereed", ours, f"ART at batch {batch}", runs[batch][0])
+print(f"Accuracy under attack: {np.mean((result.scores > 0.5) == y):.4f}")

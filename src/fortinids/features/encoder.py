@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from fortinids.errors import InputError
-from fortinids.internal.arrays import LARGEST_FLOAT, Matrix
+from fortinids.internal.arrays import LARGEST_FLOAT, Mask, Matrix
 from fortinids.internal.settings import Settings
 
 Impute = Literal["median", "mean"]
@@ -74,6 +74,11 @@ class Encoder(Settings):
         for name, values in self.categories.items():
             names += [f"{name}={value}" for value in values] + [f"{name}=(other)"] * self.others
         return tuple(names)
+
+    @property
+    def is_perturbable(self) -> Mask:
+        """For each column of the matrix, whether a slightly different value means anything."""
+        return np.ones(len(self.sources), bool)
 
     def by_source(self, weights: Collection[float]) -> dict[str, float]:
         """Sum a weight for each column of the matrix into one for each column of the file."""

@@ -103,8 +103,11 @@ class Scoring:
     ) -> pl.DataFrame:
         """The scores of `features`, with the `identity` columns amid them and `marks` last."""
         model = self.model
-        x = model.encoder.transform(features)
-        scores = model.detector.suspicion(x)
+        if model.schema.verbatim:  # Its encoder would remember every text of an endless log.
+            x, scores = np.zeros((0, 0), np.float32), model.suspicion(features)
+        else:
+            x = model.encoder.transform(features)
+            scores = model.detector.suspicion(x)
         alerts = scores > model.threshold
         self._alerts += int(alerts.sum())
         if self._monitor:

@@ -70,7 +70,7 @@ class Constraints:
         moves = moves_for(schema, encoder.numbers, threat.attacker)
         is_frozen = np.isin([*map(key, encoder.sources)], [*map(key, threat.frozen)])
         x = x.clip(*usual_range(x))  # One huge value must not set the budget of its column.
-        std = x.std(axis=0, dtype=np.float64) * ~is_frozen
+        std = x.std(axis=0, dtype=np.float64) * (encoder.is_perturbable & ~is_frozen)
         if threat.perturbations == "unconstrained":
             limit = np.full(len(std), LARGEST_FLOAT)
             return cls(std, -limit, limit, np.zeros(len(std), bool), False, moves)
@@ -120,5 +120,7 @@ def check_frozen(frozen: Collection[str], columns: Collection[str], dialect: Dia
 
 def _narrowed(limit: Scores, x: Matrix) -> Matrix:
     """Round a limit to float32 towards the row, so that rounding never adds to the budget."""
+    if x.dtype == limit.dtype:
+        return limit.astype(x.dtype, copy=False)
     rounded = limit.astype(np.float32)
     return np.nextafter(rounded, x, out=rounded, where=np.abs(rounded - x) > np.abs(limit - x))

@@ -1,5 +1,6 @@
 """From a user's model and some flows to a `Model`, by way of a trial on the first of them."""
 
+import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from fortinids.model.fitted.columns import Available
 from fortinids.model.fitted.detector import Feed, FittedDetector
 from fortinids.model.fitted.encoder import VerbatimEncoder
 from fortinids.model.fitted.function import Preprocessed
+from fortinids.model.fitted.gradient import DifferentiableDetector
 from fortinids.model.fitted.predictor import Predictor
 from fortinids.model.fitted.statement import Fitted
 from fortinids.model.fitted.table import Column, Table
@@ -56,8 +58,11 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
         reads=tuple(dict.fromkeys(column.source for column in columns if not column.is_text)),
     )
     reading = stated.settled(predictor.title, width)
-    detector = FittedDetector(feed=feed, reading=reading, encoder=encoder)
+    detector = FittedDetector(
+        feed=feed, reading=reading, encoder=encoder, trial=encoder.transform(sample)
+    )
     scores = detector.scores(table)
+    detector = _with_any_gradient(replace(detector, feed=replace(feed, has_worked=True)), given)
     if not (given.columns or predictor.columns) and _goes_by_order(detector, table, scores):
         available.warn_of_order(predictor.title, columns)
     _check_independent(detector, table, scores)
@@ -76,6 +81,17 @@ def _working_feed(
         except InputError as refusal:
             refusals.append(refusal)
     raise refusals[0]
+
+
+def _with_any_gradient(detector: FittedDetector, given: Fitted) -> FittedDetector:
+    feed = detector.feed
+    own = functools.partial(feed.predictor.gradient_function, detector.reading)
+    if (gradient := given.gradient or feed.ask(own, detector.table(detector.trial))) is None:
+        return detector
+    white_box = DifferentiableDetector(**detector.get_params(), input_gradient=gradient)
+    if given.gradient:
+        white_box.check_gradient()
+    return white_box
 
 
 def _goes_by_order(detector: FittedDetector, table: Table, scores: Scores) -> bool:

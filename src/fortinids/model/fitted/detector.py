@@ -28,6 +28,8 @@ class Feed:
     predictor: Predictor
     columns: Sequence[Column]
     form: Form
+    has_worked: bool = False
+    """Whether the model has scored some flows so, which rules out a mistake in the columns."""
 
     @property
     def sources(self) -> list[str]:
@@ -63,6 +65,11 @@ class Feed:
                 "model cannot take those, treat them as you did for the fit: in the flows, or with "
                 "Fitted(model, preprocess=...)."
             )
+        elif self.has_worked:
+            remedy = (
+                "It has scored others. Let it take any value, as a OneHotEncoder does with "
+                "handle_unknown='ignore'."
+            )
         else:
             remedy = (
                 f"It got {len(table.names)} columns: {listing(table.names, most=3)}. Name others "
@@ -81,6 +88,8 @@ class FittedDetector(Detector):
     feed: Feed
     reading: Reading
     encoder: VerbatimEncoder
+    trial: Matrix
+    """A few encoded flows that the model is known to take."""
 
     def __post_init__(self) -> None:
         self.n_features_in_, self.threshold_ = len(self.encoder.sources), self.reading.threshold

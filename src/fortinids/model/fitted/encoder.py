@@ -60,8 +60,9 @@ class VerbatimEncoder(Encoder):
         return (*self.numbers, *self.categories, *(f"{name} (state)" for name in self.reads))
 
     @property
-    def is_code(self) -> Mask:
-        return np.arange(len(self.sources)) >= len(self.numbers)
+    def is_perturbable(self) -> Mask:
+        is_read = np.isin(self.sources, self.reads)
+        return is_read & (np.arange(len(is_read)) < len(self.numbers))
 
     def vocabulary(self, name: str) -> Vocabulary:
         return self._vocabularies.setdefault(name, Vocabulary())

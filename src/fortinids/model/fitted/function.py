@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fortinids.model.fitted.output import Output
+from fortinids.model.fitted.output import Output, Reading
 from fortinids.model.fitted.predictor import Predictor
 from fortinids.model.fitted.scikit import describe_inputs
 from fortinids.model.fitted.table import Form, Table, frame_forms
@@ -35,6 +35,7 @@ class Preprocessed(Predictor):
 
     def __init__(self, step: Any, model: Predictor) -> None:
         self.step, self.model, self.title = step, model, model.title
+        self.takes_any_array = model.takes_any_array
         describe_inputs(self, step)
 
     def inputs(self, table: Table, form: Form) -> Any:
@@ -45,3 +46,6 @@ class Preprocessed(Predictor):
 
     def output(self, inputs: Any) -> Output:
         return self.model.output(inputs)
+
+    def gradient_function(self, reading: Reading, inputs: Any) -> Callable[[Any], Any] | None:
+        return self.model.gradient_function(reading, inputs)

@@ -1,13 +1,13 @@
 """The base class of adapters: how one kind of model is asked, and what it knows of itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fortinids.model.fitted.output import Output
+from fortinids.model.fitted.output import Output, Reading
 from fortinids.model.fitted.table import Form, Table
 
 UNRECORDED = "unrecorded"
@@ -29,6 +29,8 @@ class Predictor(ABC):
     """The inputs that must be categories of pandas, each with its dtype."""
     forms: tuple[Form, ...] = ("array",)
     """The forms in which it may take a table. The first that works is used."""
+    takes_any_array = False
+    """Whether an array of the same numbers serves as well as any frame or tensor."""
 
     def inputs(self, table: Table, form: Form) -> Any:
         """What `run` takes for a table. A user's `preprocess` takes the place of this."""
@@ -42,12 +44,16 @@ class Predictor(ABC):
     def output(self, inputs: Any) -> Output:
         """What the model itself says of its output. It may be run on the `inputs` to find out."""
 
+    def gradient_function(self, reading: Reading, inputs: Any) -> Callable[[Any], Any] | None:
+        """What `Fitted.gradient` would be, if the model has a gradient at these `inputs`."""
+        return None
+
 
 def as_array(values: Any) -> NDArray[Any]:
     """An array from a frame, a sparse matrix or a tensor on any device."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values  # NumPy has no bfloat16.
+        values = values.float() if values.element_size() == 2 else values  # NumPy has no bfloat16.
     return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
 
 

@@ -1,14 +1,16 @@
 """A PyTorch module, on whichever device and in whichever precision it is."""
 
+import functools
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.graph import GradientEdge
 
-from fortinids.model.fitted.output import Output, OutputKind
+from fortinids.model.fitted.output import Output, OutputKind, Reading
 from fortinids.model.fitted.predictor import Predictor, as_array
 
 _BATCH_ROWS = 4096
@@ -26,6 +28,8 @@ _ENDINGS: dict[str, OutputKind] = {
 class TorchPredictor(Predictor):
     """A module that takes one tensor of shape (rows, columns), and returns one."""
 
+    takes_any_array = True
+
     def __init__(self, module: torch.nn.Module) -> None:
         self.module, self.title = module, type(module).__name__
 
@@ -35,13 +39,34 @@ class TorchPredictor(Predictor):
             return torch.cat([self._forward(batch) for batch in batches])
 
     def output(self, inputs: Any) -> Output:
-        with self._evaluating(), torch.inference_mode(False), torch.enable_grad():
-            values = self._forward(self._tensor(inputs)[:2].clone().requires_grad_())
-        step, name = values.grad_fn, ""
-        while step and (name := step.name().partition("Backward")[0]).startswith(_RESHAPING):
-            step = step.next_functions[0][0]
+        with self._recording():
+            values = self._forward(self._tensor(inputs).clone().requires_grad_().clone())
         is_autoencoder = values.shape[1] == np.shape(inputs)[1] > 2
-        return Output(None if is_autoencoder else _ENDINGS.get(name))
+        return Output(None if is_autoencoder else _ENDINGS.get(_last_operation(values)[0]))
+
+    def gradient_function(self, reading: Reading, inputs: Any) -> Callable[[Any], Any] | None:
+        gradient = functools.partial(self._gradient, reading)
+        try:
+            return gradient if reading.kind != "label" and gradient(inputs).any() else None
+        except RuntimeError:  # Something in it, such as `detach`, cuts the output from the input.
+            return None
+
+    def _gradient(self, reading: Reading, inputs: Any) -> torch.Tensor:
+        """That of the log odds, since a probability rounds to 1 where the network is sure."""
+        gradients = []
+        with self._recording():
+            for batch in self._tensor(inputs).split(_BATCH_ROWS):
+                leaf = batch.clone().requires_grad_()
+                values: Any = self._forward(leaf.clone())  # The module may work in place.
+                weights = _weights(values.detach(), reading)
+                name, operation = _last_operation(values)
+                if _ENDINGS.get(name) == "probability":
+                    values = GradientEdge(*operation.next_functions[0])
+                    weights = weights.reshape_as(operation._saved_result).to(
+                        operation._saved_result
+                    )
+                gradients.append(torch.autograd.grad([values], leaf, [weights])[0])
+        return torch.cat(gradients)
 
     def _forward(self, batch: torch.Tensor) -> torch.Tensor:
         values = self.module(batch)
@@ -69,3 +94,31 @@ class TorchPredictor(Predictor):
         finally:
             for part in training:
                 part.training = True
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        """The same with autograd on, whatever mode the caller is in."""
+        # cuDNN refuses the gradient of a recurrent layer that is not training.
+        is_recurrent = any(isinstance(part, torch.nn.RNNBase) for part in self.module.modules())
+        plain = torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext()
+        with self._evaluating(), plain, torch.inference_mode(False), torch.enable_grad():
+            yield
+
+
+def _last_operation(values: torch.Tensor) -> tuple[str, Any]:
+    """The name and the node of what computed a tensor, apart from changes of shape and type."""
+    node, name = values.grad_fn, ""
+    while node and (name := node.name().partition("Backward")[0]).startswith(_RESHAPING):
+        node = node.next_functions[0][0]
+    return name, node
+
+
+def _weights(values: torch.Tensor, reading: Reading) -> torch.Tensor:
+    """How much each output adds to the log odds of an attack. A side's likeliest counts most."""
+    signs = torch.as_tensor(reading.signs(values.shape[1])).to(values)
+    if len(signs) <= 2:
+        return signs.expand_as(values)
+    logits = values.float()
+    logits = logits.clamp(min=1e-38).log() if reading.kind == "probability" else logits
+    attack, benign = (logits.masked_fill(signs == s, -torch.inf).softmax(1) for s in (-1, 1))
+    return (attack - benign).to(values)
