@@ -29,6 +29,9 @@ class BoosterPredictor(Predictor):
         describe_booster(self, booster, is_first=True)
         self.forms = frame_forms() if self.columns else ("array",)
 
+    def steps(self) -> list[Any]:
+        return [self.booster]
+
 
 class XGBoostPredictor(BoosterPredictor):
     def __init__(self, booster: Any) -> None:
@@ -83,7 +86,7 @@ def describe_booster(predictor: Predictor, model: Any, *, is_first: bool) -> Non
     categorical: dict[int, Any] = {}
     if comes_from(model, "xgboost"):
         names, width = booster.feature_names or [], booster.num_features()
-        categorical = _xgboost_categories(booster) if names else {}
+        categorical = xgboost_categories(booster) if names else {}
     elif comes_from(model, "lightgbm"):
         names, width = booster.feature_name(), booster.num_feature()
         names = [] if names == [f"Column_{at}" for at in range(width)] else names
@@ -109,7 +112,7 @@ def describe_booster(predictor: Predictor, model: Any, *, is_first: bool) -> Non
     predictor.is_text = {**is_text, **predictor.is_text}
 
 
-def _xgboost_categories(booster: Any) -> dict[int, Any]:
+def xgboost_categories(booster: Any) -> dict[int, Any]:
     """The pandas dtype of each categorical input. XGBoost has recorded them since version 3.1."""
     places = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if not places:

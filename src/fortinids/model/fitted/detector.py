@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from fortinids.detectors.base import Detector
+from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.errors import FortiNIDSError, InputError, listing
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.model.fitted.encoder import VerbatimEncoder, cells_in
@@ -93,6 +94,7 @@ class FittedDetector(Detector):
 
     def __post_init__(self) -> None:
         self.n_features_in_, self.threshold_ = len(self.encoder.sources), self.reading.threshold
+        self._trees: list[Any] = [None, None]  # A copy with another threshold shares it.
         # Only a probability can be explained through its log odds.
         vars(self)["needs_labels"] = self.reading.gives_probability
 
@@ -123,6 +125,14 @@ class FittedDetector(Detector):
             failed = replace(table, values=[values[is_nan] for values in table.values])
             raise self.feed.refusal("returns NaN", failed)
         return scores
+
+    def as_trees(self) -> TreeScorer:
+        """The model's trees, for the categories that the encoder has met. See `trees_for`."""
+        from fortinids.model.fitted.trees import trees_for
+
+        if self._trees[0] != (texts := self.encoder.texts_met):
+            self._trees[:] = texts, trees_for(self)
+        return cast(TreeScorer, self._trees[1])
 
     def _fit(self, x: Matrix, y: Mask) -> None:
         raise InputError(f"{self.title} is fitted already, and is used as it is.")

@@ -64,6 +64,10 @@ class VerbatimEncoder(Encoder):
         is_read = np.isin(self.sources, self.reads)
         return is_read & (np.arange(len(is_read)) < len(self.numbers))
 
+    @property
+    def texts_met(self) -> int:
+        return sum(len(self.vocabulary(name).texts) for name in self.categories)
+
     def vocabulary(self, name: str) -> Vocabulary:
         return self._vocabularies.setdefault(name, Vocabulary())
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fortinids.model.fitted.output import Output, Reading
 from fortinids.model.fitted.predictor import Predictor
-from fortinids.model.fitted.scikit import describe_inputs
+from fortinids.model.fitted.scikit import describe_inputs, steps_of
 from fortinids.model.fitted.table import Form, Table, frame_forms
 
 
@@ -46,6 +46,9 @@ class Preprocessed(Predictor):
 
     def output(self, inputs: Any) -> Output:
         return self.model.output(inputs)
+
+    def steps(self) -> list[Any]:
+        return [*steps_of(self.step), *(self.model.steps() or [None])]
 
     def gradient_function(self, reading: Reading, inputs: Any) -> Callable[[Any], Any] | None:
         return self.model.gradient_function(reading, inputs)

@@ -77,7 +77,7 @@ class Output:
             )
         if self.kind in ("score", "normality"):
             sign = 1 if self.kind == "score" else -1
-            return Reading(title, self.kind, sign * threshold, (), np.array([sign > 0, sign < 0]))
+            return Reading(title, self.kind, width, sign * threshold, (), np.array([sign < 0]))
         if self.kind != "margin" and not 0 <= threshold < 1:
             raise InputError(
                 f"The threshold of {title} is a probability of attack, so it cannot be "
@@ -85,7 +85,7 @@ class Output:
             )
         classes = _words(self.classes or range(max(width, 2)))
         if self.kind == "label" and self.benign and not self.classes:
-            return Reading(title, self.kind, threshold, _words(self.benign), None)
+            return Reading(title, self.kind, width, threshold, _words(self.benign), None)
         if self.kind != "label" and len(classes) != max(width, 2):
             raise InputError(
                 f"{title} has {len(classes)} classes, and gives {width} values for each flow. "
@@ -94,7 +94,7 @@ class Output:
         is_benign = self._are_benign(title, classes)
         if self.threshold is None and self.cut is not None:
             threshold = self.cut if is_benign[0] else 2 * threshold - self.cut
-        return Reading(title, self.kind, threshold, classes, is_benign)
+        return Reading(title, self.kind, width, threshold, classes, is_benign)
 
     def _are_benign(self, title: str, classes: tuple[str, ...]) -> Mask:
         benign = (
@@ -121,6 +121,7 @@ class Reading:
 
     title: str
     kind: OutputKind
+    width: int
     threshold: float
     classes: tuple[str, ...]
     is_benign: Mask | None
@@ -130,10 +131,11 @@ class Reading:
     def gives_probability(self) -> bool:
         return self.kind in ("probability", "logit", "label")
 
-    def signs(self, width: int) -> Scores:
+    @property
+    def signs(self) -> Scores:
         """For each column of the output, 1 if it speaks for an attack, and -1 if against."""
         assert self.is_benign is not None
-        return np.where(self.is_benign[-width:], -1.0, 1.0)
+        return np.where(self.is_benign[-self.width :], -1.0, 1.0)
 
     def scores(self, output: NDArray[Any]) -> Scores:
         """A score for each row of an output of shape (rows, columns)."""
@@ -144,7 +146,7 @@ class Reading:
                 f"{self.title} returns text, and no {self.kind}. If it returns classes, state "
                 f"'label' with {stating('output')}, and name the benign class."
             )
-        values, signs = output.astype(np.float64), self.signs(output.shape[1])
+        values, signs = output.astype(np.float64), self.signs
         if self.kind == "probability":
             self._check_probabilities(values)
             if len(signs) == 1:

@@ -44,6 +44,10 @@ class Predictor(ABC):
     def output(self, inputs: Any) -> Output:
         """What the model itself says of its output. It may be run on the `inputs` to find out."""
 
+    def steps(self) -> list[Any]:
+        """The transformers that a row passes through and then the model, if they are known."""
+        return []
+
     def gradient_function(self, reading: Reading, inputs: Any) -> Callable[[Any], Any] | None:
         """What `Fitted.gradient` would be, if the model has a gradient at these `inputs`."""
         return None

@@ -115,7 +115,7 @@ def _last_operation(values: torch.Tensor) -> tuple[str, Any]:
 
 def _weights(values: torch.Tensor, reading: Reading) -> torch.Tensor:
     """How much each output adds to the log odds of an attack. A side's likeliest counts most."""
-    signs = torch.as_tensor(reading.signs(values.shape[1])).to(values)
+    signs = torch.as_tensor(reading.signs).to(values)
     if len(signs) <= 2:
         return signs.expand_as(values)
     logits = values.float()

@@ -28,6 +28,9 @@ class EstimatorPredictor(Predictor):
     def output(self, inputs: Any) -> Output:
         return self._output
 
+    def steps(self) -> list[Any]:
+        return steps_of(self.estimator)
+
 
 def steps_of(estimator: Any) -> list[Any]:
     """What a row passes through, out of any pipelines and searches. Samplers only act in a fit."""

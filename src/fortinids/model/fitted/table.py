@@ -28,6 +28,11 @@ class Column(NamedTuple):
     def is_text(self) -> bool:
         return self.dtype.kind == "O"
 
+    @property
+    def floating(self) -> np.dtype[Any]:
+        """The type of a number that is not whole, or is missing."""
+        return np.result_type(self.dtype, np.float32) if self.dtype.kind in "biu" else self.dtype
+
 
 @dataclass(frozen=True)
 class Table:
@@ -85,7 +90,7 @@ class Table:
             for column, values in zip(self.columns, self.values, strict=True):
                 cast = values.astype(column.dtype, copy=False)
                 is_lossy = column.dtype.kind in "biu" and not np.array_equal(cast, values)
-                typed.append(values if is_lossy else cast)
+                typed.append(values.astype(column.floating, copy=False) if is_lossy else cast)
         return typed
 
 

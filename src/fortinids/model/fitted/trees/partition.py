@@ -1,0 +1,231 @@
+"""Where, in a column of the flows, each input of a model crosses each threshold.
+
+The places are found by running the user's own preprocessing, so they are exact to the last bit.
+"""
+
+import bisect
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fortinids.detectors.trees.scorer import NoTrees
+from fortinids.features.scaling import LARGEST_COUNTER
+from fortinids.internal.arrays import Indices, Mask
+from fortinids.model.fitted.detector import FittedDetector
+from fortinids.model.fitted.encoder import STATES
+from fortinids.model.fitted.table import Table
+from fortinids.model.fitted.trees.forest import Cells, Forest, Split, below
+from fortinids.model.fitted.trees.lineage import Origin
+
+_AROUND_ZERO = [below(0), 0.0]
+_SIDES = -math.inf, math.inf
+
+
+class Answers(NamedTuple):
+    """A function of one column that is constant between cuts. None is no answer."""
+
+    source: str
+    cuts: list[float]
+    """Rising. Each belongs to the stretch below it."""
+    between: list[bool | None]
+    for_states: list[bool | None]
+    """For a missing value, infinity and minus infinity. Empty for a category."""
+
+    @property
+    def every(self) -> list[bool | None]:
+        return self.between + self.for_states
+
+
+class Preprocessing:
+    """The steps between the flows and the trees, asked about chosen values of some columns."""
+
+    def __init__(self, detector: FittedDetector, steps: Sequence[Any], forest: Forest) -> None:
+        self.detector, self._steps, self._forest = detector, steps, forest
+        self._usual = detector.table(detector.trial[:1])
+        self.is_sparse = hasattr(self._run({}, 1), "tocsc")
+
+    def features(self, values: Mapping[str, Cells], wanted: Sequence[int]) -> tuple[Cells, Mask]:
+        """The `wanted` features of rows with these values, and which of them a matrix left out."""
+        rows = max(map(len, values.values()))
+        matrix = self._run(values, rows)
+        if not self.is_sparse:
+            return matrix[:, wanted], np.zeros((rows, len(wanted)), bool)
+        stored = matrix.tocsc()[:, wanted].tocoo()
+        is_absent = np.ones(stored.shape, bool)
+        is_absent[stored.row, stored.col] = False
+        return stored.toarray().astype(np.float64), is_absent
+
+    def as_compared(self, source: str, values: Cells, wanted: Sequence[int]) -> tuple[Cells, Mask]:
+        """The features as the trees see them for each value of a column, and which it takes."""
+        forest = self._forest
+        try:
+            cells, is_absent = self.features({source: values}, wanted)
+        except Exception:  # Any of the user's steps may refuse a value, in its own way.
+            if len(values) == 1:
+                return np.zeros((1, len(wanted))), np.zeros(1, bool)
+            halves = [self.as_compared(source, half, wanted) for half in np.array_split(values, 2)]
+            return np.vstack([h[0] for h in halves]), np.hstack([h[1] for h in halves])
+        is_taken = forest.takes_missing | ~np.isnan(cells).any(axis=1)
+        is_taken &= forest.takes_infinite | ~np.isinf(cells).any(axis=1)
+        missing = is_absent & forest.absent_is_missing
+        return np.where(missing, np.nan, forest.rounded(cells)), is_taken
+
+    def _run(self, values: Mapping[str, Cells], rows: int) -> Any:
+        feed, encoder, cells = self.detector.feed, self.detector.encoder, []
+        for column, usual in zip(feed.columns, self._usual.values, strict=True):
+            chosen = values.get(column.source)
+            if chosen is not None and column.is_text:
+                chosen = encoder.vocabulary(column.source).decode(chosen)
+            cells.append(np.resize(usual if chosen is None else chosen, rows))
+        inputs = Table(feed.columns, cells).in_form(feed.form)
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            for step in self._steps:
+                inputs = step.transform(inputs)
+            return self._forest.features(inputs)
+
+
+class Partition:
+    """The answer of each split, and whether the model answers at all, for every value."""
+
+    def __init__(
+        self, steps: Preprocessing, forest: Forest, origins: list[Origin], splits: list[Split]
+    ) -> None:
+        self._steps, self._forest, self._origins = steps, forest, origins
+        self._blanks = _AROUND_ZERO if steps.is_sparse and forest.absent_is_missing else []
+        self._crossings = self._find_crossings(splits)
+        by_source = defaultdict(list)
+        for split in splits:
+            by_source[origins[split.feature].source].append(split)
+        self.answers: dict[Split, Answers] = {}
+        self.known: list[Answers] = []
+        """For each column: True for the values on which the `answers` are the model's."""
+        for source in dict.fromkeys(steps.detector.feed.sources):
+            self._divide(source, by_source[source])
+
+    def _edges(self, split: Split) -> list[tuple[int, float, bool]]:
+        """Each with its feature, and whether it applies after the library's rounding."""
+        if self._origins[split.feature].points is not None:
+            return []
+        rounded = [(split.feature, edge, True) for edge in split.edges()]
+        return rounded + [(split.feature, edge, False) for edge in self._blanks]
+
+    def _find_crossings(self, splits: list[Split]) -> dict[tuple[int, float, bool], float | None]:
+        """For each edge, the last number before it is crossed. All are bisected at once."""
+        edges = list(dict.fromkeys(edge for split in splits for edge in self._edges(split)))
+        if not edges:
+            return {}
+        features, levels, are_rounded = map(np.array, zip(*edges, strict=True))
+        wanted, feature_at = np.unique(features, return_inverse=True)
+        sources = np.array([self._origins[feature].source for feature in features])
+        places = {source: np.flatnonzero(sources == source) for source in map(str, set(sources))}
+        row_at = np.zeros(len(edges), np.intp)
+        for own in places.values():
+            row_at[own] = np.arange(len(own))
+
+        def is_over(ranks: NDArray[np.int64]) -> Mask:
+            numbers = _number_at(ranks)
+            values = {source: numbers[own] for source, own in places.items()}
+            cells = self._steps.features(values, wanted.tolist())[0][row_at, feature_at]
+            if np.isnan(cells).any():
+                raise NoTrees(
+                    f"its steps make some values of {sources[np.isnan(cells)][0]} missing"
+                )
+            return np.where(are_rounded, self._forest.rounded(cells), cells) > levels
+
+        floors = {source: self._floor(source) for source in places}
+        low = _rank_of(np.array([max(floors[s], -LARGEST_COUNTER) for s in sources])) + 1
+        high = _rank_of(np.full(len(edges), LARGEST_COUNTER))
+        at_first = is_over(low)
+        is_crossed = at_first != is_over(high)
+        while (low + 1 < high).any():
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)  # Their sum would overflow.
+            is_before = is_over(middle) == at_first
+            low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
+        found = zip(edges, _number_at(low).tolist(), is_crossed, strict=True)
+        return {edge: cut if crosses else None for edge, cut, crosses in found}
+
+    def _floor(self, source: str) -> float:
+        """The number up to which some step is not defined. Rounding to float32 may reach it."""
+        floors = (origin.floor for origin in self._origins if origin.source == source)
+        floor = max(floors, default=-math.inf)
+        is_near = math.isfinite(floor) and floor != below(0)
+        return float(np.nextafter(np.float32(floor), np.float32(np.inf))) if is_near else floor
+
+    def _own_cuts(self, split: Split) -> list[float]:
+        cuts = map(self._crossings.get, self._edges(split))
+        return sorted({cut for cut in cuts if cut is not None})
+
+    def _divide(self, source: str, splits: list[Split]) -> None:
+        cuts, values, is_within = self._stretches(source, splits)
+        is_text = source in self._steps.detector.encoder.categories
+        wanted = [at for at, origin in enumerate(self._origins) if origin.source == source]
+        asked = values[is_within] if is_text else np.hstack([values[is_within], STATES[1:]])
+        seen, is_taken = self._steps.as_compared(source, asked, wanted)
+        is_known = np.zeros(len(values) + (0 if is_text else len(STATES) - 1), bool)
+        places: Indices = np.flatnonzero(np.append(is_within, ~is_known[len(values) :]))
+        is_known[places] = is_taken
+        stretches, states = range(len(values)), range(len(values), len(is_known))
+        known = is_known.tolist()
+        self.known.append(Answers(source, cuts, known[: len(values)], known[len(values) :]))
+        columns: dict[int, list[float]] = {}
+        for feature in {split.feature for split in splits}:
+            column = np.zeros(len(is_known))
+            column[places] = seen[:, wanted.index(feature)]
+            columns[feature] = column.tolist()
+        inside = is_within.sum()
+        usable = [at for at in stretches if known[at]]
+        for split in splits:
+            if self._origins[split.feature].points is None and is_taken[:inside].all():
+                own = self._own_cuts(split)
+                asked_at = [*(bisect.bisect_left(cuts, cut) for cut in own), usable[-1]]
+            else:
+                own, asked_at = cuts, list(stretches)
+            answers = [
+                split.goes_right(columns[split.feature][at]) if known[at] else None
+                for at in (*asked_at, *states)
+            ]
+            between, for_states = answers[: len(asked_at)], answers[len(asked_at) :]
+            self.answers[split] = Answers(source, own, between, for_states)
+
+    def _stretches(self, source: str, splits: list[Split]) -> tuple[list[float], Cells, Mask]:
+        """A column's cuts, a value from each stretch, and which lie where all edges are known."""
+        encoder = self._steps.detector.encoder
+        if source in encoder.categories:
+            codes = sorted(map(float, encoder.vocabulary(source).texts))
+            return codes[:-1], np.array(codes), np.ones(len(codes), bool)
+        points = {p for o in self._origins if o.source == source for p in o.points or ()}
+        found = [self._crossings[edge] for split in splits for edge in self._edges(split)]
+        low, high = self._floor(source), math.inf
+        if None in found:  # It may be crossed further out than was searched.
+            low, high = max(low, -LARGEST_COUNTER), LARGEST_COUNTER
+        floating = next(c.floating for c in self._steps.detector.feed.columns if c.source == source)
+        every = {*found, *(cut for point in points for cut in _around(point, floating)), low, high}
+        cuts = sorted(cut for cut in every if cut is not None and math.isfinite(cut))
+        values = np.array([*cuts, math.nextafter(cuts[-1], math.inf)] if cuts else [1.0])
+        return cuts, values, (values > low) & (values <= high)
+
+
+def _around(point: float, floating: np.dtype[Any]) -> list[float]:
+    """The two cuts between which every number is rounded to the `point`."""
+    if floating == np.float64:
+        return [below(point), point]
+    rounded = floating.type(point)
+    first, last = ((float(np.nextafter(rounded, side)) + float(rounded)) / 2 for side in _SIDES)
+    return [
+        below(first) if floating.type(first) == rounded else first,
+        last if floating.type(last) == rounded else below(last),
+    ]
+
+
+def _rank_of(numbers: Cells) -> NDArray[np.int64]:
+    """Each float's place among all floats, with 0 at 0."""
+    return np.abs(numbers).view(np.int64) * np.sign(numbers).astype(np.int64)
+
+
+def _number_at(ranks: NDArray[np.int64]) -> Cells:
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)
