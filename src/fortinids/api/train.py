@@ -26,9 +26,12 @@ from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.calibration import trusted_rows_needed
 from fortinids.training.inputs import read_with_trusted, warn_if_most_is_rejected
+from fortinids.training.previous import check_can_score, load_previous
 from fortinids.training.recipe import FalseAlarms
+from fortinids.training.screening import can_limit_hosts
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
 
+_HOLD_BACK = "hold-back"
 _SURE = 0.99
 
 log = logging.getLogger(__name__)
@@ -42,6 +45,7 @@ def train(
     defences: str | Iterable[str] | None = None,
     unlabelled: bool = False,
     trusted: Sources | None = None,
+    previous: Model | PathLike | None = None,
     false_alarms: float | None = None,
     options: Mapping[str, Any] | None = None,
     attacker: PathLike | Mapping[str, Any] | None = None,
@@ -64,6 +68,8 @@ def train(
         unlabelled: Take all flows for normal traffic, even if they have labels.
         trusted: A few flows that a person has verified. If `flows` have no labels, those without
             one are benign.
+        previous: The model in use, or its file. What it alerts on is held back, until it is
+            cleared, or many hosts have sent it for a while.
         false_alarms: The share of benign flows that may raise an alert. Without it, a classifier
             alerts if an attack is more likely than not, and an anomaly detector on 1%.
         options: The detector's options, and a defence's as "name.option".
@@ -96,7 +102,10 @@ def train(
         if kind:
             check_storable(kind)
 
+    in_use = None if previous is None else load_previous(previous)
     training, verified = read_with_trusted(flows, trusted, labels, seed, reading)
+    if in_use:
+        check_can_score(in_use, training)
     default = DEFAULT_CLASSIFIER if training.is_labelled else DEFAULT_ANOMALY_DETECTOR
     recipe = Recipe(detector=chosen or Choice(name=default), false_alarms=rate, threat=threat)
     as_read = training
@@ -109,9 +118,10 @@ def train(
         check_benign_rows(account.source, len(benign), recipe.false_alarm_rate)
 
     split = Split.of(training, verified)
-    names = _default_defences(split, recipe) if defences is None else listed(defences)
-    recipe = _configured(recipe, names, options or {})
-    model = fit(split, recipe, context)
+    names = _default_defences(split, recipe, context) if defences is None else listed(defences)
+    recipe = _configured(recipe, names, options or {}, retrains=in_use is not None)
+    _check_hosts(split, recipe, context)
+    model = fit(split, recipe, context, previous=in_use)
     if defences is None and model.rejected.any() and _is_silenced(model):
         log.warning(
             "%s: label repair is left out. After it, too many flows that are labelled benign "
@@ -120,7 +130,7 @@ def train(
             account.source,
         )
         rest = [defence for defence in recipe.defences if defence.name != "label-repair"]
-        model = fit(split, recipe.defended_by(*rest), context)
+        model = fit(split, recipe.defended_by(*rest), context, previous=in_use)
     _check_fit(model, account.source, rate or DEFAULT_FALSE_ALARMS)
     read = {
         "read_rows": account.rows,
@@ -153,7 +163,7 @@ def load(path: PathLike) -> Model:
     return Model.load(path)
 
 
-def _default_defences(split: Split, recipe: Recipe) -> list[str]:
+def _default_defences(split: Split, recipe: Recipe, context: Context) -> list[str]:
     flows, labelled = split.training, recipe.needs_labels
     moves = labelled and moves_in(flows, recipe.threat.attacker) is not None
     if (
@@ -162,17 +172,33 @@ def _default_defences(split: Split, recipe: Recipe) -> list[str]:
         and (missing := missing_for_moves(flows.schema, varying_numbers(flows)))
     ):
         log.warning("The model is not hardened: that needs the column %s.", listing(missing))
-    defences = default_defences(labelled=labelled, trusted=bool(split.trusted), moves=moves)
+    hosts = not labelled and can_limit_hosts(split, context)
+    trusted = bool(split.trusted)
+    defences = default_defences(labelled=labelled, trusted=trusted, moves=moves, hosts=hosts)
     return [defence.name for defence in defences]
 
 
-def _configured(recipe: Recipe, defences: list[str], options: Mapping[str, Any]) -> Recipe:
+def _check_hosts(split: Split, recipe: Recipe, context: Context) -> None:
+    if Choice(name="host-limit") in recipe.defences and not can_limit_hosts(split, context):
+        raise InputError(
+            f"{split.training.account.source} has too few hosts that are alike, and the defence "
+            "'host-limit' needs them to compare. Leave out --defence."
+        )
+
+
+def _configured(
+    recipe: Recipe, defences: list[str], options: Mapping[str, Any], *, retrains: bool
+) -> Recipe:
     """The recipe with these defences, and with each option given to the part that it names."""
     if "none" in defences and len(defences) > 1:
         raise InputError(
             "The defence 'none' cannot be combined with others. Give one or the other."
         )
     names = [name for name in defences if name != "none"]
+    if _HOLD_BACK in names and not retrains:
+        raise InputError(f"The defence {_HOLD_BACK!r} needs the model in use. Give --previous.")
+    if retrains and _HOLD_BACK not in names:
+        names.append(_HOLD_BACK)
     detector = recipe.detector.name
     tables: dict[str, dict[str, Any]] = {name: {"name": name} for name in (detector, *names)}
     tables[detector] |= dict(recipe.detector.options)

@@ -36,6 +36,9 @@ Defences = Annotated[
         "Default: the best that the inputs allow."
     ),
 ]
+Previous = Annotated[
+    Path | None, Parameter(help="The model in use. What it alerts on is held back, not learnt.")
+]
 FalseAlarms = Annotated[
     float | None, Parameter(help="The share of benign flows that may raise an alert, such as 0.01.")
 ]
@@ -58,6 +61,7 @@ def train(
     defence: Defences = None,
     unlabelled: Unlabelled = False,
     trusted: Trusted = None,
+    previous: Previous = None,
     false_alarms: FalseAlarms = None,
     settings: Settings = None,
     attacker: AttackerFile = None,
@@ -73,6 +77,7 @@ def train(
         defences=defence,
         unlabelled=unlabelled,
         trusted=trusted,
+        previous=previous,
         false_alarms=false_alarms,
         options=key_values("--set", settings),
         attacker=attacker,

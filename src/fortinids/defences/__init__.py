@@ -10,6 +10,8 @@ DEFENCES: Registry[Defence] = Registry(
     "defence",
     {
         "label-repair": "fortinids.defences.label_repair:LabelRepair",
+        "host-limit": "fortinids.defences.screens:HostLimit",
+        "hold-back": "fortinids.defences.screens:HoldBack",
         "contrast": "fortinids.defences.contrast:Contrast",
         "trimming": "fortinids.defences.trimming:Trimming",
         "ejection": "fortinids.defences.trimming:Ejection",
@@ -22,13 +24,15 @@ DEFENCES: Registry[Defence] = Registry(
 )
 
 
-def default_defences(*, labelled: bool, trusted: bool, moves: bool) -> tuple[Choice, ...]:
-    """The best defences for flows that have labels, trusted rows and known moves, or do not.
+def default_defences(
+    *, labelled: bool, trusted: bool, moves: bool, hosts: bool = False
+) -> tuple[Choice, ...]:
+    """The best defences for flows that have labels, trusted rows, known moves and hosts, or not.
 
     Every blind defence of unlabelled traffic costs too much on clean data to be a default.
     """
     if labelled:
         names = ["label-repair", "hardening"] if moves else ["label-repair"]
     else:
-        names = ["contrast"] if trusted else []
+        names = ["contrast"] * trusted + ["host-limit"] * hosts
     return tuple(Choice(name=name) for name in names)

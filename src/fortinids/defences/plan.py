@@ -1,6 +1,6 @@
 """What a defence knows, and the training plan that it amends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.features.encoder import Encoder
 from fortinids.features.rows import Rows
 from fortinids.flows import Schema
-from fortinids.internal.arrays import Matrix
+from fortinids.internal.arrays import Indices, Matrix
 from fortinids.internal.registry import Choice
 
 _BOOST_SCALE_ROWS = 4000
@@ -29,6 +29,8 @@ class Defender:
     schema: Schema
     threat: ThreatModel
     context: Context
+    screened_out: Indices = field(default_factory=lambda: np.arange(0))
+    """The origins of the rows that the recipe's screens keep the detector from learning."""
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from fortinids.internal.arrays import Arrays
 from fortinids.internal.settings import Settings
 from fortinids.io.outputs import PathLike
 from fortinids.model.baseline import Baseline
+from fortinids.model.memory import Memory
 
 FORMAT_VERSION = 2
 _MANIFEST, _ARRAYS = "model.json", "arrays.safetensors"
@@ -39,6 +40,8 @@ class Manifest(Settings):
     families: tuple[str, ...]
     training: dict[str, Any]
     baseline: Baseline | None = None
+    """From version 2."""
+    memory: Memory | None = None
     """From version 2."""
 
     @field_validator("inputs")

@@ -23,6 +23,7 @@ from fortinids.io.outputs import PathLike, replacing
 from fortinids.model.baseline import Baseline
 from fortinids.model.families import Families
 from fortinids.model.file import FORMAT_VERSION, Manifest, pack, reading, unpack
+from fortinids.model.memory import Memory
 from fortinids.model.patterns import PatternBaseline
 from fortinids.model.profile import Profile
 
@@ -42,6 +43,10 @@ class Model(Displayed):
     """How hosts behaved, for `incidents`. None if the flows had no times or addresses."""
     patterns: PatternBaseline | None = None
     """A sample of the normal flows, in which `incidents` looks for what is new."""
+    memory: Memory | None = None
+    """What was cleared or is on probation, for a model that is trained with this as `previous`."""
+    held_back: pl.DataFrame = field(default_factory=pl.DataFrame, repr=False)
+    """The conversations that wait for a verdict. They have addresses, so the file lacks them."""
     rejected: Mask = field(default_factory=lambda: np.zeros(0, bool), repr=False)
     """The training flows that a defence dropped or relabelled. The file does not hold this."""
 
@@ -139,6 +144,7 @@ class Model(Displayed):
             families=self.families.names if self.families else (),
             training=self.training,
             baseline=self.baseline,
+            memory=self.memory,
         )
         parts = {
             "detector": self.detector,
@@ -170,6 +176,7 @@ class Model(Displayed):
                 manifest.inputs, manifest.encoder, detector, manifest.threshold, manifest.training
             ),
             baseline=manifest.baseline,
+            memory=manifest.memory,
             patterns=PatternBaseline.restore(patterns, manifest.encoder) if patterns else None,
             profile=Profile.restore(profile, columns) if profile else None,
             families=Families.restore(names, under("families/", arrays), columns)

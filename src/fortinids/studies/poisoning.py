@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fortinids.attacks.poisoning import POISONS, AttackerView, Contamination, Tampering
+from fortinids.attacks.poisoning import POISONS, AttackerView, Contamination, Infection, Tampering
 from fortinids.detectors import DEFAULT_CLASSIFIER
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
@@ -41,7 +41,11 @@ def poison(split: Split, choice: Choice | None, protocol: Protocol, context: Con
     if not protocol.unlabelled:
         return Poisoned(split, np.zeros(len(split.training), bool))
     contamination = attack if isinstance(attack, Contamination) else Contamination(rate=0)
-    mixed = split.training[contamination.mix(split.training, context.rng("contamination"))]
+    rng = context.rng("contamination")
+    if isinstance(contamination, Infection):
+        mixed = contamination.infected(split.training, rng)
+    else:
+        mixed = split.training[contamination.mix(split.training, rng)]
     left_out = int((~split.training.is_attack).sum() - (~mixed.is_attack).sum())
     normal = relabelled(mixed, np.zeros(len(mixed), bool))
     return Poisoned(replace(split, training=normal), mixed.is_attack, left_out)

@@ -24,6 +24,7 @@ from fortinids.internal.settings import Settings
 from fortinids.model import Model
 from fortinids.studies.fitted import FittedField, FittedModel
 from fortinids.studies.poisoning import Poisoned, poison
+from fortinids.studies.retraining import previous_model
 from fortinids.training import Protocol, Recipe, Split, defender_of, fit, split
 from fortinids.training.contamination_paper import preprocessed, with_kdd_labels_swapped
 from fortinids.training.splitting import given_as
@@ -107,7 +108,7 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     # A control's few rows may lack a column that the moves need, which is no fault of the input.
     failures = TrainingError, InputError if trial.control else TooFewRows
     try:
-        trained, training = _train(trial, poisoned, context)
+        trained, training = _train(trial, clean, poisoned, context)
         model = _matched(trained, trial.beside, clean.test) if trial.beside else trained
         records = _measure(trial, model, unpoisoned, context)
     except failures as error:
@@ -162,17 +163,23 @@ def _has_fixed_test_rows(protocol: Protocol, flows: Flows) -> bool:
     return is_given or protocol.split == "time" or protocol.test_seed is not None
 
 
-def _train(trial: Trial, poisoned: Poisoned, context: Context) -> tuple[Model, Record]:
+def _train(
+    trial: Trial, clean: Split, poisoned: Poisoned, context: Context
+) -> tuple[Model, Record]:
+    previous = previous_model(clean, trial.poison, trial.recipe, trial.protocol, context)
     given, recipe, start = poisoned.split, trial.recipe, context.cache.clock()
     if trial.control:
         rejected = _rejected_by_control(trial, poisoned, context)
         given = replace(given, training=given.training[np.flatnonzero(~rejected)])
         recipe = recipe.defended_by()
-    model = fit(given, recipe, context, explainable=trial.keep_model or trial.names_families)
+    explainable = trial.keep_model or trial.names_families
+    model = fit(given, recipe, context, previous=previous, explainable=explainable)
     seconds = context.cache.clock() - start
     if not trial.control:
         rejected = model.rejected
-    weights = model.detector.importance(defender_of(given, recipe, context).rows.x)
+    weights = model.detector.importance(
+        model.encoder.transform(given.training_and_trusted().features)
+    )
     importance = {} if weights is None else model.encoder.by_source(weights)
     return model, {
         "poison_caught": share(rejected[poisoned.tampered]),

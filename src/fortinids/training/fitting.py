@@ -11,17 +11,24 @@ from fortinids.detectors.thresholds import EVEN_ODDS, conformal_threshold
 from fortinids.errors import TooFewRows
 from fortinids.features.encoder import Encoder, Impute
 from fortinids.features.rows import Rows
-from fortinids.internal.arrays import Mask, Scores
+from fortinids.internal.arrays import Indices, Mask, Scores
 from fortinids.model import Model
 from fortinids.model.families import Families
+from fortinids.model.held_back import conversations_of
 from fortinids.model.profile import Profile
 from fortinids.training.calibration import best_f1, best_f1_near_prevalence, hold_out
 from fortinids.training.recipe import Recipe
+from fortinids.training.screening import NO_ROWS, screen
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
 
 def fit(
-    split: Split, recipe: Recipe, context: Context | None = None, *, explainable: bool = True
+    split: Split,
+    recipe: Recipe,
+    context: Context | None = None,
+    *,
+    previous: Model | None = None,
+    explainable: bool = True,
 ) -> Model:
     """Train a model. Every verb that trains does so here.
 
@@ -30,6 +37,7 @@ def fit(
             calibration rows and the split has none, some are held out before any defence runs.
         recipe: The detector, its defences and the rule for its threshold.
         context: The seed, and a cache that other fits may share.
+        previous: The model in use, for a recipe that holds back its alerts.
         explainable: Whether to learn what `score` needs to explain alerts, name their families
             and notice drift. A trial that is only measured does without.
 
@@ -37,13 +45,16 @@ def fit(
         The model, whose `training` says what the defences did.
     """
     context = context or Context()
-    defender = defender_of(split, recipe, context)
+    screening = screen(split, recipe, previous, context)
+    defender = defender_of(split, recipe, context, screening.unlearnt)
     rows, encoder, rate = defender.rows, defender.encoder, recipe.false_alarm_rate
     defences = [DEFENCES.build(choice) for choice in recipe.defences]
 
     held_out = np.zeros(len(rows), bool)
     if rate and not len(split.calibration):
-        held_out, rate = hold_out(defender, defences, rate)
+        eligible = np.isin(rows.origin, screening.uncalibrated, invert=True)
+        candidates = defender if eligible.all() else replace(defender, rows=rows[eligible])
+        held_out[eligible], rate = hold_out(candidates, defences, rate)
         defender = replace(defender, rows=rows[~held_out])
     calibration = rows[held_out] + Rows.encode(split.calibration, encoder)
 
@@ -58,6 +69,8 @@ def fit(
     used = plan.rows.recorded + rows[held_out]
     kept = np.zeros(len(rows), bool)
     kept[used.origin] = used.y == rows.y[used.origin]
+    # What raises no alert even so needs no verdict.
+    held = screening.held.filter(detector.suspicion(rows.x[screening.held["row"]]) > threshold)
     training = {
         "detector": str(recipe.detector),
         "defences": [str(choice) for choice in recipe.defences],
@@ -70,26 +83,40 @@ def fit(
         "dropped_rows": len(rows) - len(used),
         "relabelled_rows": len(used) - int(kept.sum()),
         "added_rows": len(plan.rows) - len(used) + int(held_out.sum()),
+        "compared_senders": screening.senders,
+        "held_back_rows": held.height,
         "contamination": plan.contamination,
         "false_alarms": rate,
     }
     model = Model.of(defender.schema, encoder, detector, threshold, training)
-    model = replace(model, rejected=~kept[: len(split.training)])
+    kept[screening.held["row"]] = False
+    model = replace(
+        model,
+        memory=screening.memory,
+        held_back=conversations_of(held, split.training),
+        rejected=~kept[: len(split.training)],
+    )
     return _made_explainable(model, rows[kept], split, context) if explainable else model
 
 
-def defender_of(split: Split, recipe: Recipe, context: Context) -> Defender:
-    """What the defences are given: the training and trusted flows, encoded for the recipe."""
-    is_anomaly = not recipe.needs_labels
-    rows, encoder = context.cache.call(_encoded, split, recipe.impute, is_anomaly)
-    return Defender(recipe.detector, rows, encoder, split.training.schema, recipe.threat, context)
+def defender_of(
+    split: Split, recipe: Recipe, context: Context, screened_out: Indices = NO_ROWS
+) -> Defender:
+    """What the defences are given: the training and trusted flows, encoded for the recipe.
+
+    The encoder learns nothing from the flows that are `screened_out`.
+    """
+    is_anomaly, schema = not recipe.needs_labels, split.training.schema
+    rows, encoder = context.cache.call(_encoded, split, recipe.impute, is_anomaly, screened_out)
+    return Defender(recipe.detector, rows, encoder, schema, recipe.threat, context, screened_out)
 
 
-def _encoded(split: Split, impute: Impute, novelty: bool) -> tuple[Rows, Encoder]:
+def _encoded(split: Split, impute: Impute, novelty: bool, unseen: Indices) -> tuple[Rows, Encoder]:
     flows = split.training_and_trusted()
     if len(flows) < MIN_ROWS_TO_TRAIN:
         raise TooFewRows(f"{flows.account.source} leaves only {len(flows)} rows to train on.")
-    encoder = Encoder.fit(flows.features, impute, novelty=novelty)
+    seen = flows.features.filter(np.isin(np.arange(len(flows)), unseen, invert=True))
+    encoder = Encoder.fit(seen, impute, novelty=novelty)
     return Rows.encode(flows, encoder, len(split.trusted)), encoder
 
 

@@ -54,7 +54,7 @@ def read_test(test: Sources, training: Flows, seed: int, reading: Reading) -> Fl
     if not benign or (training.is_labelled and not attacks):
         raise InputError(
             f"{flows.account.source} has no {'attack' if benign else 'benign'} flows, and a test "
-            "needs them. Add some, or leave out --test."
+            "needs them. Add some."
         )
     return flows.called(BENIGN)
 

@@ -2,9 +2,10 @@
 
 from fortinids.attacks.poisoning.base import AttackerView, Poison, Tampering
 from fortinids.attacks.poisoning.contaminate import Contamination
+from fortinids.attacks.poisoning.hosts import Infection
 from fortinids.internal.registry import Registry
 
-__all__ = ["POISONS", "AttackerView", "Contamination", "Poison", "Tampering"]
+__all__ = ["POISONS", "AttackerView", "Contamination", "Infection", "Poison", "Tampering"]
 
 POISONS: Registry[Poison] = Registry(
     "poison",
@@ -15,5 +16,8 @@ POISONS: Registry[Poison] = Registry(
         "backdoor": "fortinids.attacks.poisoning.backdoor:Backdoor",
         "stealth": "fortinids.attacks.poisoning.stealth:Stealth",
         "contaminate": "fortinids.attacks.poisoning.contaminate:Contamination",
+        "one-host": "fortinids.attacks.poisoning.hosts:Infection",
+        "several-hosts": "fortinids.attacks.poisoning.hosts:SeveralHosts",
+        "slow-drift": "fortinids.attacks.poisoning.hosts:SlowDrift",
     },
 )

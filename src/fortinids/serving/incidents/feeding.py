@@ -11,6 +11,7 @@ from fortinids.flows import BENIGN, NUMBER_OF_ROW, FlowReader, Flows, Sources, S
 from fortinids.internal.arrays import Scores
 from fortinids.model import Model
 from fortinids.model.baseline import Baseline
+from fortinids.model.held_back import is_held_back
 from fortinids.serving.incidents.engine import Engine
 from fortinids.serving.incidents.learning import BaselineLearner
 from fortinids.serving.incidents.patterns.learning import learn_patterns
@@ -36,6 +37,7 @@ def has_hosts(flows: Flows) -> bool:
 
 def with_baselines(model: Model, sample: Flows, sources: Sources, context: Context) -> Model:
     """The model with all that `incidents` judges against. `sample` was read from `sources`."""
+    sample = _without_held_back(model, sample)
     baseline = baseline_of_sources(model, sample, sources)
     patterns = learn_patterns(sample, model.encoder, context.rng("patterns"))
     return replace(model, baseline=baseline, patterns=patterns)
@@ -67,11 +69,17 @@ def baseline_of_sources(model: Model, sample: Flows, sources: Sources) -> Baseli
     reader = FlowReader(sample.schema, labelled=sample.is_labelled)
     learner, rows = BaselineLearner(), []
     for block in reader.blocks(sources):
-        feed(learner, model, block)
+        feed(learner, model, _without_held_back(model, block))
         rows.append(block.identity[NUMBER_OF_ROW])
     if sample.is_labelled:
         learner.forget(pl.concat(rows).filter(reader.families().ne_missing(BENIGN)))
     return learner.baseline()
+
+
+def _without_held_back(model: Model, flows: Flows) -> Flows:
+    """What may not teach the detector may not become the precedent for incidents either."""
+    held = is_held_back(flows, model.held_back)
+    return flows[np.flatnonzero(~held)] if held.any() else flows
 
 
 def can_be_read_again(sources: Sources) -> bool:

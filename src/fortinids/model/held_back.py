@@ -1,0 +1,47 @@
+"""The table of what training held back, for a person to give verdicts on."""
+
+import polars as pl
+
+from fortinids.flows import NUMBER_OF_ROW, Flows
+from fortinids.internal.arrays import Mask
+
+CONVERSATION = ("source", "destination", "protocol", "port")
+
+
+def conversation(flows: Flows) -> pl.DataFrame:
+    """The `CONVERSATION` that each flow is part of. As in incidents, ICMP has no port."""
+    port = pl.when(pl.col("protocol").ne_missing("icmp")).then("destination_port")
+    return flows.connections.with_columns(port=port).select(CONVERSATION)
+
+
+def conversations_of(held: pl.DataFrame, training: Flows) -> pl.DataFrame:
+    """A row for each conversation of the `held` flows, with their `rows` in the input.
+
+    Those that were held back together share a `group`. Group 1 is the largest.
+    """
+    flows, group, time = training[held["row"].to_numpy()], pl.col("group"), pl.col("time")
+    rest = flows.connections["time"], flows.identity[NUMBER_OF_ROW], *held.drop("row")
+    count = pl.col("flows")
+    return (
+        conversation(flows)
+        .hstack(list(rest))
+        .group_by(group, "reason", *CONVERSATION)
+        .agg(first_seen=time.min(), last_seen=time.max(), flows=pl.len(), rows=NUMBER_OF_ROW)
+        .cast({"flows": pl.Int64})
+        .sort(-count.sum().over(group), group, -count, *CONVERSATION, "reason")
+        .select(
+            group.rle_id() + 1, *CONVERSATION, "first_seen", "last_seen", count, "reason", "rows"
+        )
+    )
+
+
+def is_held_back(flows: Flows, table: pl.DataFrame) -> Mask:
+    """Which of the input's flows are in the table, or in a conversation between hosts that is."""
+    if table.is_empty():
+        return pl.repeat(False, len(flows), eager=True).to_numpy()
+    known = table.drop_nulls("source").select(CONVERSATION).unique().with_columns(held=True)
+    joined = conversation(flows).join(
+        known, CONVERSATION, "left", nulls_equal=True, maintain_order="left"
+    )
+    is_listed = flows.identity[NUMBER_OF_ROW].is_in(table["rows"].explode().implode())
+    return (joined["held"] | is_listed).fill_null(False).to_numpy()

@@ -1,0 +1,99 @@
+"""What earlier retrainings and people's verdicts say about today's flows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from fortinids.defences.likeness import SAME, SAME_KIND, Space, distance_to, leaders
+from fortinids.defences.panels import Panels
+from fortinids.features.distances import nearest
+from fortinids.flows import Flows
+from fortinids.internal.arrays import Indices, Mask, Matrix
+from fortinids.model.memory import CLEARED, CONDEMNED, Memory
+
+PROBATION = 2
+"""New traffic that many hosts send is held back at so many retrainings, and learnt at the next."""
+
+_MOST_REMEMBERED = 500
+_MOST_CONSIDERED = 20_000
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """Flows with their points, each with a standing as in `Memory`."""
+
+    features: pl.DataFrame
+    points: Matrix
+    standing: Indices
+
+    @classmethod
+    def of(cls, verified: Flows, memory: Memory | None, space: Space) -> Self:
+        """One flow for each sort that has a verdict today, and those of the `memory`.
+
+        A new verdict replaces an old one on the same sort of flow.
+        """
+        rows = np.arange(0, len(verified), len(verified) // _MOST_CONSIDERED + 1)
+        features, is_attack = verified.features[rows], verified.is_attack[rows]
+        today = cls(features, space(features), np.where(is_attack, CONDEMNED, CLEARED))._thinned()
+        if memory is None:
+            return today
+        features = memory.features(features.schema)
+        earlier = cls(features, space(features), np.array(memory.standing))
+        return today + earlier[distance_to(earlier.points, today.points) > SAME]
+
+    def clears(self, points: Matrix) -> Mask:
+        """Which points are the same as a cleared flow, and nearer to it than to a condemned one."""
+        to_cleared = distance_to(points, self.points[self.standing == CLEARED])
+        cleared = to_cleared <= SAME
+        condemned = self.points[self.standing == CONDEMNED]
+        cleared[cleared] = to_cleared[cleared] <= distance_to(points[cleared], condemned)
+        return cleared
+
+    def retrainings_held(self, points: Matrix, candidates: Mask) -> Indices:
+        """For each candidate, at how many retrainings in a row its kind has now been one.
+
+        It is 0 for the other points, and for one that is of a kind with a condemned flow.
+        """
+        rows = np.flatnonzero(candidates)
+        rows = rows[distance_to(points[rows], self.points[self.standing == CONDEMNED]) > SAME_KIND]
+        counts = np.zeros(len(points), np.intp)
+        counts[rows] = 1
+        waiting = self[self.standing > 0]
+        rows = rows[distance_to(points[rows], waiting.points) <= SAME_KIND]
+        if len(rows):
+            counts[rows] += waiting.standing[nearest(points[rows], waiting.points)]
+        return counts
+
+    @staticmethod
+    def releases(retrainings: Indices) -> Mask:
+        return retrainings > PROBATION
+
+    def memory(
+        self, panels: Panels, features: pl.DataFrame, retrainings: Indices, rng: np.random.Generator
+    ) -> Memory | None:
+        """The verdicts that matter, and the flows that were held back at some `retrainings`."""
+        rows = rng.permutation(np.flatnonzero(retrainings))[:_MOST_CONSIDERED]
+        waiting = type(self)(features[rows], panels.space(features[rows]), retrainings[rows])
+        needed = (self.standing == CLEARED) & (panels.distances(self.points) > SAME / 2)
+        kept = (self[needed | (self.standing == CONDEMNED)] + waiting)._thinned()
+        return Memory.of(kept.features, kept.standing.tolist()) if len(kept.standing) else None
+
+    def _thinned(self) -> Self:
+        """Without the flows that are the same as an earlier one of the same standing."""
+        kept = np.zeros(len(self.standing), bool)
+        for standing in np.unique(self.standing):
+            rows = np.flatnonzero(self.standing == standing)
+            kept[rows[leaders(self.points[rows], SAME / 2, _MOST_REMEMBERED)]] = True
+        return self[kept]
+
+    def __getitem__(self, rows: Mask) -> Self:
+        return type(self)(self.features.filter(rows), self.points[rows], self.standing[rows])
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            pl.concat([self.features, other.features.select(self.features.columns)]),
+            np.concatenate([self.points, other.points]),
+            np.concatenate([self.standing, other.standing]),
+        )
