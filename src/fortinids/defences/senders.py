@@ -40,10 +40,9 @@ def is_housekeeping(connections: pl.DataFrame) -> Mask:
     Every network has them, and one host, such as its resolver, often sends them all.
     """
     protocol, source_port = pl.col("protocol"), pl.col("source_port")
-    ports = [
-        pl.col(port).is_in(_HOUSEKEEPING_PORTS) for port in ("destination_port", "source_port")
-    ]
-    is_lookup = (protocol == "udp") & (ports[0] | (ports[1] & _is_one_way()))
+    is_query = pl.col("destination_port").is_in(_HOUSEKEEPING_PORTS)
+    is_answer = source_port.is_in(_HOUSEKEEPING_PORTS) & _is_one_way()
+    is_lookup = (protocol == "udp") & (is_query | is_answer)
     # Zeek gives an ICMP message's type as its source port.
     is_error = (protocol == "icmp") & source_port.is_in(_ICMP_ERRORS)
     is_small = pl.col("bytes_sent") <= _HOUSEKEEPING_BYTES

@@ -177,9 +177,8 @@ def _train(
     seconds = context.cache.clock() - start
     if not trial.control:
         rejected = model.rejected
-    weights = model.detector.importance(
-        model.encoder.transform(given.training_and_trusted().features)
-    )
+    x = model.encoder.transform(given.training_and_trusted().features)
+    weights = model.detector.importance(x)
     importance = {} if weights is None else model.encoder.by_source(weights)
     return model, {
         "poison_caught": share(rejected[poisoned.tampered]),

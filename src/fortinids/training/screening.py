@@ -25,11 +25,11 @@ from fortinids.model import Model
 from fortinids.model.memory import Memory
 from fortinids.training.probation import Precedents
 from fortinids.training.recipe import Recipe
-from fortinids.training.splitting import Split
+from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
 NO_ROWS: Indices = np.arange(0)
 
-_ALLOWANCE, _LEAST_ALLOWED = 0.125, 10
+_ALLOWANCE, _LEAST_ALLOWED = 0.25, 5
 """The share of the false-alarm rate that one sender's or one kind's suspect flows may use up."""
 _SUSPECT_RATES = 3
 """The most distant flows are suspect, up to this many times the false-alarm rate."""
@@ -100,8 +100,9 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     allowed = groups.allowance(int((~suspect).sum()))
     order = rng.permutation(np.flatnonzero(suspect))
     uncalibrated = suspect & (groups.places(order) >= allowed)
+    uncalibrated |= groups.over(suspect, round(allowed / _ALLOWANCE)) != 0  # No rate could hold it.
     # However many senders and kinds they have, the old alerts can lift the threshold only a little.
-    most_flagged = round((1 + 2 * _ALLOWANCE) * rate * (~suspect).sum())
+    most_flagged = round((1 + _ALLOWANCE) * rate * (~suspect).sum())
     uncalibrated[order[(flagged & ~uncalibrated)[order]][most_flagged:]] = True
     group = groups.over(suspect, allowed)
     unlearnt = flagged | (group != 0) | (distant & ~groups.strays(distant, order))
@@ -176,7 +177,7 @@ def _space_of(flows: Flows, flagged: Mask) -> Space:
 
 def _check_enough_is_left(flows: Flows, suspect: Mask, rate: float | None) -> None:
     left = int((~suspect).sum())
-    if suspect.any() and left < (2 * fewest_calibration_rows(rate) if rate else _LEAST_ALLOWED):
+    if suspect.any() and left < (2 * fewest_calibration_rows(rate) if rate else MIN_ROWS_TO_TRAIN):
         raise TooFewRows(
             f"{flows.account.source}: only {left:,} of its {len(flows):,} normal flows are left "
             "once the previous model's alerts are held back. Add flows, or clear some with "

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def without_baselines(monkeypatch):
+    """Most of a small training's time goes into the baselines, which only `incidents` needs."""
+    monkeypatch.setattr("fortinids.api.train.with_baselines", lambda model, *_: model)
