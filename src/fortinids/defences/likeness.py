@@ -49,7 +49,8 @@ def distance_to(points: Matrix, references: Matrix) -> Scores:
 
 def leaders(points: Matrix, radius: float, most: int) -> Indices:
     """The first point, the first that is beyond `radius` of that, and so on (Hartigan, 1975)."""
-    found, left = [], np.arange(len(points))
+    found: list[int] = []
+    left = np.arange(len(points))
     while len(left) and len(found) < most:
         found.append(left[0])
         left = left[np.linalg.norm(points[left] - points[left[0]], axis=1) > radius]
