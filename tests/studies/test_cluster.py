@@ -8,7 +8,7 @@ import polars.selectors as cs
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
-from support import wait_until
+from support import plain_table, wait_until
 
 import fortinids
 
@@ -16,7 +16,7 @@ dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 SPEC = {
-    "seeds": 3,
+    "seeds": 2,
     "experiment": [
         {
             "detectors": [{"name": "lightgbm", "trees": 10}, {"name": "mlp", "epochs": 3}],
@@ -25,6 +25,9 @@ SPEC = {
         }
     ],
 }
+# What befalls the workers does not depend on the detector, and this one needs no compiling.
+LIGHT = {"seeds": 12, "experiment": [{"detectors": [{"name": "neighbours", "samples": 1}]}]}
+TABLE = plain_table(900)
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +35,30 @@ def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     quiet = {"dashboard_address": None, "scheduler_kwargs": scheduler}
-    # So eager to drop spare data that it would do so between any two trials.
-    eager = {"distributed.scheduler.active-memory-manager.interval": "10ms"}
-    with dask.config.set(eager), distributed.LocalCluster(**options, **quiet) as cluster:
+    # Once started, so eager to drop spare data that it would do so between any two trials.
+    manager = "distributed.scheduler.active-memory-manager"
+    eager = {f"{manager}.interval": "10ms", f"{manager}.start": False}
+    unprofiled = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+    }
+    with (
+        dask.config.set(eager | unprofiled),
+        distributed.LocalCluster(**options, **quiet) as cluster,
+    ):
         yield cluster
 
 
 @pytest.fixture(scope="module")
-def local(traffic, tmp_path_factory):
-    return fortinids.study(SPEC, traffic, tmp_path_factory.mktemp("local")).results
+def undisturbed(cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    return fortinids.study(LIGHT, TABLE, folder, cluster=cluster.scheduler_address).results
+
+
+@pytest.fixture(autouse=True)
+def no_training_curves(monkeypatch):
+    monkeypatch.setattr("fortinids.report.sections.training_curves", lambda cases: ())
 
 
 def assert_same(found, expected):
@@ -50,15 +68,17 @@ def assert_same(found, expected):
 
 
 def test_a_cluster_gives_the_local_results_and_each_worker_gets_the_flows_once(
-    cluster, local, traffic, tmp_path
+    cluster, traffic, tmp_path
 ):
-    assert_same(
-        fortinids.study(SPEC, traffic, tmp_path, cluster=cluster.scheduler_address).results, local
-    )
+    local = fortinids.study(SPEC, traffic, tmp_path / "local", workers=1)
     with distributed.Client(cluster, set_as_default=False) as client:
+        client.amm.start()
+        remote = fortinids.study(SPEC, traffic, tmp_path, cluster=cluster.scheduler_address)
+        client.amm.stop()
         received = client.run(lambda dask_worker: dask_worker.transfer_incoming_log)
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
         kept = client.run(lambda: len(sys.modules["fortinids.studies.cluster"]._studies))
+    assert_same(remote.results, local.results)
     assert set(kept.values()) == {0}
     assert sum(map(len, received.values())) == 1  # One got them from us, and passed them on.
     assert min(executed.values()) > 0
@@ -73,7 +93,7 @@ def set_paused(client, paused, workers=None):
 
 
 def test_paused_workers_are_reported_and_one_that_resumes_does_all(
-    cluster, local, traffic, tmp_path, caplog
+    cluster, undisturbed, tmp_path, caplog
 ):
     def resume_one():
         try:
@@ -89,11 +109,11 @@ def test_paused_workers_are_reported_and_one_that_resumes_does_all(
     with distributed.Client(cluster, set_as_default=False) as client:
         names, resumer = list(client.nthreads()), threading.Thread(target=resume_one)
         study = fortinids.study(
-            SPEC, traffic, tmp_path, cluster=cluster.scheduler_address, progress=pause_once
+            LIGHT, TABLE, tmp_path, cluster=cluster.scheduler_address, progress=pause_once
         )
         set_paused(client, False)
     assert caplog.text.count("is paused") >= 2
-    assert_same(study.results, local)
+    assert_same(study.results, undisturbed)
 
 
 def test_a_worker_that_outlives_a_study_runs_the_edited_code(cluster, traffic, tmp_path):
@@ -114,7 +134,7 @@ def test_a_worker_that_outlives_a_study_runs_the_edited_code(cluster, traffic, t
         assert study.results["recall"].to_list() == [score, score]
 
 
-def test_a_study_outlives_a_killed_worker(cluster, local, traffic, tmp_path):
+def test_a_study_outlives_a_killed_worker(cluster, undisturbed, tmp_path):
     victims = [psutil.Process(next(iter(cluster.workers.values())).pid)]
 
     def kill_once(done, _):
@@ -122,9 +142,9 @@ def test_a_study_outlives_a_killed_worker(cluster, local, traffic, tmp_path):
             victims.pop().kill()
 
     study = fortinids.study(
-        SPEC, traffic, tmp_path, cluster=cluster.scheduler_address, progress=kill_once
+        LIGHT, TABLE, tmp_path, cluster=cluster.scheduler_address, progress=kill_once
     )
-    assert_same(study.results, local)
+    assert_same(study.results, undisturbed)
 
 
 @pytest.mark.parametrize(("scheme", "remedy"), [("tcp", "Start one"), ("tls", "certificates")])

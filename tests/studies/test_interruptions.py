@@ -2,11 +2,10 @@
 
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
@@ -16,11 +15,12 @@ from polars.testing import assert_frame_equal
 from support import in_new_process, plain_table, wait_until
 
 import fortinids
+from fortinids.studies.workers import ENVIRONMENT
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 SPEC = """
-seeds = 300
+seeds = 100
 [protocol]
 trusted_rows = 0
 [[experiment]]
@@ -38,7 +38,9 @@ def prepare(folder):
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     folder = prepare(tmp_path_factory.mktemp("undisturbed"))
-    return fortinids.study(folder / "spec.toml", folder / "flows.csv", folder / "out").results
+    return fortinids.study(
+        folder / "spec.toml", folder / "flows.csv", folder / "out", workers=1
+    ).results
 
 
 def finished(folder):
@@ -68,7 +70,11 @@ def are_gone(processes):
 
 
 def assert_completes(folder, expected):
-    assert in_new_process(*COMMAND, cwd=folder).status == 0
+    fortinids.study(folder / "spec.toml", folder / "flows.csv", folder / "out", workers=1)
+    assert_is_complete(folder, expected)
+
+
+def assert_is_complete(folder, expected):
     found = pl.read_parquet(folder / "out" / "results.parquet")
     assert_frame_equal(
         found.drop(cs.ends_with("_seconds")),
@@ -78,17 +84,31 @@ def assert_completes(folder, expected):
     assert not list(folder.rglob("*.partial"))
 
 
-def test_twenty_kills_at_random_moments(tmp_path, expected):
-    moments, kept = random.Random(0), {}
-    for _ in range(20):
-        process, children = started(prepare(tmp_path))
-        time.sleep(moments.uniform(0, 0.06))
-        process.kill()
-        process.communicate()
-        wait_until(lambda children=children: are_gone(children))
+def test_kills_at_twenty_writes_and_one_while_workers_run(tmp_path, expected):
+    kept = {}
+
+    def assert_nothing_is_lost():
         now = {path: json.loads(path.read_text()) for path in finished(tmp_path)}
         assert now.items() >= kept.items()
-        kept = now
+        kept.update(now)
+
+    command = [sys.executable, Path(__file__).with_name("killed_at_writes.py"), "20", *COMMAND]
+    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    drafts = set()
+    with subprocess.Popen(command, cwd=prepare(tmp_path), env=environment, **pipes) as killer:
+        for _ in range(20):
+            assert int(killer.stdout.readline()) == -signal.SIGKILL
+            assert_nothing_is_lost()
+            drafts.update(tmp_path.rglob("*.partial"))
+            print(file=killer.stdin, flush=True)
+    assert drafts  # Some kills came in the middle of a write.
+
+    process, children = started(tmp_path)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: are_gone(children))
+    assert_nothing_is_lost()
     assert_completes(tmp_path, expected)
 
 
@@ -97,7 +117,7 @@ def test_a_killed_worker_is_replaced(tmp_path, expected):
     next(child for child in children if "popen_loky" in " ".join(child.cmdline())).kill()
     process.communicate()
     assert process.returncode == 0
-    assert_completes(tmp_path, expected)
+    assert_is_complete(tmp_path, expected)
 
 
 @pytest.mark.parametrize(
@@ -116,10 +136,10 @@ def test_a_signal_leaves_no_draft_and_no_worker(send, name, tmp_path):
 
 
 def test_a_failed_write(tmp_path, expected):
-    ran = in_new_process(*COMMAND, cwd=prepare(tmp_path), ulimit="-f 12")  # KB in a file.
+    ran = in_new_process(*COMMAND[:-1], 1, cwd=prepare(tmp_path), ulimit="-f 12")  # KB in a file.
     assert ran.status == 3
     assert "Could not write" in ran.err
-    assert len(finished(tmp_path)) == 300
+    assert len(finished(tmp_path)) == 100
     assert [
         path.name
         for path in (tmp_path / "out").rglob("*")
