@@ -126,3 +126,16 @@ def test_all_models_on_the_same_test_flows_are_compared_and_p_is_adjusted(study)
 def test_refusals(experiment, data, message, tmp_path):
     with pytest.raises(InputError, match=message):
         fortinids.study({"experiment": [experiment]}, data, tmp_path)
+
+
+def test_the_command_line_names_datasets(cli, tmp_path, monkeypatch):
+    run_trials_inline(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    for name, flows in {"a": HERE[:300], "b": HERE[300:], "c": THERE}.items():
+        flows.write_csv(f"{name}.csv")
+    (tmp_path / "s.toml").write_text("[[experiment]]\ntrain_on = 'x'\ntest_on = 'y'")
+    named = (f"--dataset={given}" for given in ("x=a.csv", "x=b.csv", "y=c.csv"))
+    found = cli("study", "s.toml", *named, "--seeds", 1, "-o", "out", "--json").json
+    assert found["datasets"]["x"]["data"]["rows"] == 600
+    assert found["verdict"]["headline"].startswith("Trained on x and tested on y, LightGBM")
+    assert "NAME=FILES" in cli("study", "s.toml", "--dataset", "a.csv", "-o", "out").err

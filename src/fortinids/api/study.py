@@ -147,10 +147,10 @@ def _with_models(spec: Spec, data: Data, model: AnyModel | None, refit: bool) ->
     if model is None and not any(experiment.models for experiment in spec.experiment):
         return spec
     if data.test_sources is None:
+        where = "as that dataset's `test` in the spec" if spec.datasets else "with --test"
         raise InputError(
             f"A fitted model has probably seen the flows of {data.training.account.source}, so it "
-            "needs test flows that it has not. Give them with --test, or under a named dataset's "
-            "key `test`."
+            f"needs test flows that it has not. Give them {where}."
         )
     spec = spec.with_own_models(data.test_sources)
     if model is None:
@@ -174,8 +174,8 @@ def _datasets(spec: Spec, data: object, test: Sources | None) -> dict[str | None
     if spec.datasets:
         if data is not None or test is not None:
             raise InputError(
-                "The study has named datasets, so --data and --test have no use. Leave them out: "
-                "each dataset has its own keys `data` and `test`."
+                "The study has named datasets, so --data and --test have no use. Leave them out. "
+                "In the spec's [datasets], each can have its own `test`."
             )
         return dict(spec.datasets.items())
     if data is not None:

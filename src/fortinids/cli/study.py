@@ -27,6 +27,10 @@ Data = Annotated[
         help="Flow files, folders or globs. Default: the datasets that the spec names.",
     ),
 ]
+Datasets = Annotated[
+    list[str] | None,
+    Parameter(name="--dataset", help="NAME=FILES: one of several datasets. Repeat for each."),
+]
 Model = Annotated[
     Path | None,
     Parameter(help="A fitted model's file, to test as it is beside the detectors. Needs --test."),
@@ -40,6 +44,7 @@ def study(
     *,
     output: Folder,
     data: Data = None,
+    datasets: Datasets = None,
     test: summary.Test = None,
     model: Model = None,
     refit: Refit = False,
@@ -59,7 +64,7 @@ def study(
     with trial_progress() as progress:
         outcome = fortinids.study(
             spec,
-            data,
+            _named(datasets, data) if datasets else data,
             output,
             test=test,
             model=model and options.applied(model),
@@ -72,3 +77,16 @@ def study(
             **vars(reading),
         )
     summary.show(outcome, as_json)
+
+
+def _named(datasets: list[str], data: list[str] | None) -> dict[str, list[str]]:
+    """The files of each dataset. A name that is given again gets more files."""
+    if data:
+        raise fortinids.InputError("Give the flows either with --data or with --dataset.")
+    named: dict[str, list[str]] = {}
+    for given in datasets:
+        name, _, files = given.partition("=")
+        if not name or not files:
+            raise fortinids.InputError(f"--dataset cannot be {given!r}. Write NAME=FILES.")
+        named.setdefault(name, []).append(files)
+    return named

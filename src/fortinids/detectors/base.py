@@ -97,11 +97,11 @@ class Detector(ABC):
         """All that scoring needs, as plain arrays."""
         return self._arrays()
 
-    @abstractmethod
-    def _arrays(self) -> Arrays: ...
+    def _arrays(self) -> Arrays:
+        raise InputError(f"{self.title} cannot be saved. Define _arrays and _restore in it.")
 
-    @abstractmethod
-    def _restore(self, arrays: Arrays, columns: int) -> None: ...
+    def _restore(self, arrays: Arrays, columns: int) -> None:
+        raise ValueError(f"{self.title} has no arrays")
 
     @abstractmethod
     def _suspicion(self, x: Matrix) -> Scores: ...

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fortinids import __version__
 from fortinids.detectors import DETECTORS, Detector
+from fortinids.detectors.adapters import Adapter
 from fortinids.errors import InputError, listing
 from fortinids.features.encoder import Encoder
 from fortinids.flows import FlowReader, Schema, Sources
@@ -195,7 +196,12 @@ def _is_storable(kind: type[Detector]) -> bool:
 
 def check_storable(kind: type[Detector]) -> None:
     if not _is_storable(kind):
+        other = (
+            "convert it to ONNX with its own library"
+            if issubclass(kind, Adapter)
+            else "declare it as an entry point in the group fortinids.detectors"
+        )
         raise InputError(
             "A model file holds no code, and so only a detector that is installed by name. Use "
-            "this one from Python without saving it, export it to ONNX, or declare an entry point."
+            f"this one from Python without saving it, or {other}."
         )

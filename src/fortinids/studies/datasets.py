@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 from pydantic import Field, model_validator
 
 from fortinids.errors import InputError
-from fortinids.flows import Flows, Reading, Sources, read_flows
+from fortinids.flows import Flows, Reading, Schema, Sources, read_flows
 from fortinids.flows.datasets import download
 from fortinids.internal.settings import Settings
 from fortinids.studies.fitted import FittedModel
@@ -74,13 +74,10 @@ class Data:
             test = model.with_inputs(test, self.test_sources)
         return replace(self, test=test)
 
-    def tested_on(self, other: Self, seed: int) -> Self:
-        """These training flows with the test flows of `other`, or with all of it if it has none."""
-        sources = other.training_sources if other.test_sources is None else other.test_sources
-        # The columns are those that the model learns from, and the labels are the other's own.
-        labels = other.training.schema.model_dump(include={"label", "benign", "families"})
-        like = replace(self.training, schema=self.training.schema.model_copy(update=labels))
-        return replace(self, test=read_test(sources, like, seed, {}), test_sources=sources)
+    @property
+    def sources_to_test_on(self) -> Sources:
+        """For a detector from elsewhere: its test files, or all of it if it has none."""
+        return self.training_sources if self.test_sources is None else self.test_sources
 
 
 Pair = tuple[str | None, str | None]
@@ -93,17 +90,25 @@ def read_pairs(
     """The flows of each pair of datasets."""
     names = dict.fromkeys(itertools.chain.from_iterable(pairs))
     own = {name: datasets[name].read(seed, reading) for name in names}
-    found = {}
+    found: dict[Pair, Data] = {}
+    tests: dict[tuple[str | None, Schema], Flows] = {}
     for trained, tested in pairs:
         if trained == tested:
             found[trained, tested] = own[trained]
             continue
+        # The columns are those that the model learns from, and the labels are the other's own.
+        training, sources = own[trained].training, own[tested].sources_to_test_on
+        labels = own[tested].training.schema.model_dump(include={"label", "benign", "families"})
+        like = training.schema.model_copy(update=labels)
         try:
-            found[trained, tested] = own[trained].tested_on(own[tested], seed)
+            if (tested, like) not in tests:
+                tests[tested, like] = read_test(sources, replace(training, schema=like), seed, {})
         except InputError as error:
             raise InputError(
                 f"A detector that is trained on {trained!r} cannot be tested on {tested!r}. Keep "
                 "train_on and test_on to datasets of one format, and list any column that only "
                 f"{trained!r} has under its key `ignore`.\n{error}"
             ) from None
+        test = tests[tested, like]
+        found[trained, tested] = replace(own[trained], test=test, test_sources=sources)
     return found

@@ -245,9 +245,9 @@ class Spec(Settings):
         for experiment in self.experiment:
             if not self.datasets and (experiment.test_on or experiment.train_on != (EACH,)):
                 raise InputError(
-                    f"Experiment {experiment.title!r}: train_on and test_on choose among the "
-                    "spec's [datasets], and it has none. Name them there in place of --data, or "
-                    "remove those keys and give the other network's flows with --test."
+                    f"Experiment {experiment.title!r}: train_on and test_on choose among named "
+                    "datasets, and the study has none. Name them in place of --data: each as "
+                    "--dataset NAME=FILES, or in the spec's [datasets]."
                 )
             for trained in self._named(experiment.train_on):
                 for tested in dict.fromkeys([trained, *self._named(experiment.test_on)]):

@@ -84,9 +84,7 @@ class Outcome:
 def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     """Run a trial on some flows. A fit that fails is recorded, so that the study goes on."""
     context, protocol = Context(trial.seed, cache), trial.protocol
-    clean = cache.call(split_for_trial, flows, protocol, context)
-    if trial.left_out_family:
-        clean = cache.call(_without_family, clean, trial.left_out_family)
+    clean = cache.call(split_for_trial, flows, protocol, context, trial.left_out_family)
     tested = {
         "fixed_test_rows": _has_fixed_test_rows(protocol, flows),
         "test_digest": _digest_of(clean.test),
@@ -124,13 +122,17 @@ def run_trial(trial: Trial, flows: Flows, cache: Cache) -> Outcome:
     return Outcome(records, trained.to_bytes() if trial.keep_model else None)
 
 
-def split_for_trial(flows: Flows, protocol: Protocol, context: Context) -> Split:
+def split_for_trial(
+    flows: Flows, protocol: Protocol, context: Context, left_out_family: str | None = None
+) -> Split:
     """The split of a trial, with the papers' preprocessing and feature selection if asked for."""
     if protocol.swap_kdd_labels:
         flows = context.cache.call(with_kdd_labels_swapped, flows)
     if protocol.preprocessing != "honest":
         flows = context.cache.call(preprocessed, flows)
     whole = split(flows, protocol, context.seed)
+    if left_out_family:
+        whole = _without_family(whole, left_out_family)
     if not protocol.features:
         return whole
     defender = defender_of(whole, protocol.recipe(Choice(name="random-forest")), context)

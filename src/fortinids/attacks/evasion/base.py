@@ -28,6 +28,11 @@ class Target:
     def threshold(self) -> float:
         return self.detector.threshold_
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The name of each column of the rows that the detector scores."""
+        return tuple(self.detector.feature_names_in_)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Evasion(ABC):
