@@ -36,6 +36,11 @@ class Schema(Settings):
     verbatim: bool = Field(default=False, exclude=True)
     """Whether features stay as the file has them, for a model that was fitted elsewhere: numbers
     as Float64 with NaN for an empty cell, and text in its own spelling."""
+    derived: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    """The features that the file lacked, each with the columns that it was worked out from.
+
+    None in a model file that does not say.
+    """
 
 
 @dataclass(frozen=True)

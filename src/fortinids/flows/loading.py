@@ -108,6 +108,7 @@ def read_flows(
         families=tuple(sorted(account.labels.keys() - {BENIGN})),
         roles=tuple(r for r in account.roles.items() if is_plain or r[0] in matcher.given_roles),
         verbatim=parser.is_verbatim,
+        derived=like.derived if like else tuple(sorted(parser.derived.items())),
     )
     clock = Clock(matcher.dialect.has_twelve_hour_clock)
     flows = as_flows(table.rechunk(), parser, schema, family, clock, more_identity)

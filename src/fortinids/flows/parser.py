@@ -54,6 +54,8 @@ class Parser:
         self.labels = LabelCounts()
         self.features: list[dict[str, Role]] = []
         """For each file that had flows, its features by name."""
+        self.derived: dict[str, tuple[str, ...]] = {}
+        """The features that were worked out, each with the names of its sources."""
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         """What the undecided features have held."""
         self._counts_labels, self._files = counts_labels, 0
@@ -168,6 +170,8 @@ class Parser:
     ) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
         """The features by name, and by key the marks on their cells that cannot be read."""
         names, derived = self.matcher.names, block.derive(match.derived)
+        for key, recipe in match.derived.items():
+            self.derived[names[key]] = tuple(names[source] for source in recipe.sources)
         features, numbers, unreadable = {}, {}, dict[str, pl.Series]()
         for key, role in match.features.items():
             column = derived[key] if key in derived else block.cells[key]

@@ -190,12 +190,12 @@ def count_of(letter: str, column: str) -> Derived:
 
 
 def seconds_between(start: str, end: str) -> Derived:
-    def build(first: pl.Expr, last: pl.Expr) -> pl.Expr:
-        began, ended = (text.map_batches(lambda s: Clock().read(s), TIME) for text in (first, last))
-        seconds = (ended - began).dt.total_seconds(fractional=True)
-        return seconds.fill_null(float("nan"))
+    return Derived((start, end), elapsed_seconds)
 
-    return Derived((start, end), build)
+
+def elapsed_seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    began, ended = (text.map_batches(lambda s: Clock().read(s), TIME) for text in (start, end))
+    return (ended - began).dt.total_seconds(fractional=True).fill_null(float("nan"))
 
 
 def tcp_flags(column: str, name: str, base: int) -> dict[str, Derived]:

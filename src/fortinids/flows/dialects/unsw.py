@@ -16,7 +16,7 @@ _RAW = (
 )
 
 
-def _rate(sent: pl.Expr, received: pl.Expr, seconds: pl.Expr) -> pl.Expr:
+def packet_rate(sent: pl.Expr, received: pl.Expr, seconds: pl.Expr) -> pl.Expr:
     return pl.when(seconds > 0).then((sent + received - 1) / seconds).otherwise(0)
 
 
@@ -35,7 +35,7 @@ class UNSW(Dialect):
         | having(Role.IDENTITY, "srcip sport dstip stcpb dtcpb stime ltime")
         | having(Role.LEAK, "id")
     )
-    derived = {"rate": Derived(("spkts", "dpkts", "dur"), _rate)}
+    derived = {"rate": Derived(("spkts", "dpkts", "dur"), packet_rate)}
     unset = 0.0
 
     def header_for(self, first_row: Sequence[str]) -> list[str] | None:
