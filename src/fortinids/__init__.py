@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fortinids.api.clean import clean
     from fortinids.api.compare import compare
     from fortinids.api.evaluate import evaluate
+    from fortinids.api.export import export
     from fortinids.api.incidents import incidents
     from fortinids.api.inspect import inspect
     from fortinids.api.score import follow, score
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
     from fortinids.api.train import load, train
     from fortinids.flows.datasets import download
     from fortinids.model import Model
+    from fortinids.model.fitted import Fitted
     from fortinids.simulation import simulate
 
 __version__ = "0.2.0.dev0"
 
 __all__ = [
     "Audit",
+    "Fitted",
     "FortiNIDSError",
     "InputError",
     "Model",
@@ -36,6 +39,7 @@ __all__ = [
     "demo",
     "download",
     "evaluate",
+    "export",
     "follow",
     "incidents",
     "inspect",
@@ -49,6 +53,7 @@ __all__ = [
 # Each is imported when first used, so that no command waits for another's libraries.
 _HOMES = {
     "Audit": "api.audit",
+    "Fitted": "model.fitted",
     "Model": "model",
     "Study": "api.study",
     "attack": "api.attack",
@@ -57,6 +62,7 @@ _HOMES = {
     "audit": "api.audit",
     "demo": "api.audit",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "download": "flows.datasets",
     "follow": "api.score",
     "incidents": "api.incidents",

@@ -22,6 +22,7 @@ from fortinids.internal.text import percent
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
 from fortinids.model.model import check_storable
+from fortinids.model.onnx import check_can_export, is_onnx
 from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.calibration import trusted_rows_needed
@@ -101,6 +102,8 @@ def train(
         check_output(output, flows, trusted, attacker)
         if kind:
             check_storable(kind)
+        if is_onnx(output):
+            check_can_export()
 
     in_use = None if previous is None else load_previous(previous)
     training, verified = read_with_trusted(flows, trusted, labels, seed, reading)

@@ -28,6 +28,7 @@ _COMMANDS = {
     "compare": "Show what a new model no longer sees, and what it gains.",
     "attack": "Try to disguise attack flows from a model.",
     "clean": "Find the poisoned rows of a file.",
+    "export": "Write a model as one ONNX file, for another runtime.",
     "study": "Run a grid of trials from a TOML file or a preset.",
     "datasets": "List or download the papers' public datasets.",
 }

@@ -97,6 +97,8 @@ class ModelOptions:
         Literal["probability", "logit", "margin", "score", "normality", "label"] | None
     ) = None
     """What it returns, if it does not say. A score rises with suspicion, and a normality falls."""
+    output_name: str | None = None
+    """The output to read, of an ONNX model that has several."""
     benign_class: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
     """The name or number of its class that means benign. Repeat for several."""
     threshold: float | None = None
@@ -112,6 +114,7 @@ class ModelOptions:
             model,
             columns=column_names(self.columns),
             output=self.model_output,
+            output_name=self.output_name,
             benign_class=self.benign_class or None,
             threshold=self.threshold,
         )

@@ -14,7 +14,7 @@ from fortinids.model.fitted import Fitted, Predictor
 from fortinids.model.fitted.adopting import adopt
 from fortinids.model.fitted.recognising import has_learnt, predictor_for, predictor_in
 from fortinids.model.model import Model
-from fortinids.model.onnx import load_onnx
+from fortinids.model.onnx import holds_onnx, load_onnx
 
 
 class _Estimator(Protocol):
@@ -46,6 +46,8 @@ def as_model(
     given = model if isinstance(model, Fitted) else Fitted(model)
     if names := strings(columns):
         given = replace(given, columns=names)
+    if given.file is not None and holds_onnx(given.file):
+        return load_onnx(given.file, given, flows, for_moves=for_moves)
     if is_ours(given):
         if given.stated:
             raise InputError(
@@ -53,10 +55,10 @@ def as_model(
                 f"{' and '.join(given.stated)}, which describe a model that was fitted elsewhere."
             )
         return given.model if isinstance(given.model, Model) else Model.load(given.model)
+    if given.output_name is not None:
+        raise InputError("Only an ONNX model has named outputs. Leave out output_name.")
     if given.file is None:
         return adopt(predictor_for(given.model), given, flows, for_moves=for_moves)
-    if Path(given.file).suffix.lower() == ".onnx":
-        return load_onnx(given.file, flows, given.columns).identified_by(given.file)
     predictor = predictor_in(given.file)
     return adopt(predictor, given, flows, for_moves=for_moves).identified_by(given.file)
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ from fortinids.model.baseline import Baseline
 from fortinids.model.families import Families
 from fortinids.model.file import FORMAT_VERSION, Manifest, pack, reading, unpack
 from fortinids.model.memory import Memory
+from fortinids.model.onnx import holds_onnx, is_onnx, load_export, save_onnx
 from fortinids.model.patterns import PatternBaseline
 from fortinids.model.profile import Profile
 
@@ -61,9 +62,10 @@ class Model(Displayed):
         """The start of the SHA-256 of the model's file. None if it cannot have a file."""
         return _short_digest(self.to_bytes()) if _is_storable(type(self.detector)) else None
 
-    def identified_by(self, path: PathLike) -> Self:
+    def identified_by(self, file: PathLike | bytes) -> Self:
         """Take the `id` from the model's own file, which another release may have written."""
-        vars(self)["id"] = _short_digest(Path(path).read_bytes())
+        content = file if isinstance(file, bytes) else Path(file).read_bytes()
+        vars(self)["id"] = _short_digest(content)
         return self
 
     @classmethod
@@ -128,7 +130,13 @@ class Model(Displayed):
         return np.concatenate([np.zeros(0), *map(self.detector.suspicion, blocks)])
 
     def save(self, path: PathLike) -> None:
-        """Write the model's one file. `fortinids.load` reads it back."""
+        """Write the model's one file, which `fortinids.load` reads back.
+
+        A name that ends in .onnx gives the file of `fortinids.export`.
+        """
+        if is_onnx(path):
+            save_onnx(self, path)
+            return
         with replacing(path) as file:
             file.write(self.to_bytes())
 
@@ -161,6 +169,8 @@ class Model(Displayed):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a model file. It holds only JSON and arrays, so loading runs no code."""
+        if holds_onnx(path):
+            return cast(Self, load_export(path))
         with reading(path):
             return cls.from_file(path).identified_by(path)
 

@@ -24,7 +24,8 @@ from fortinids.model.fitted.table import Column
 
 _SAMPLE_ROWS = 20_000
 _FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
-_REPEAT = re.compile(r"(\.\d+|_duplicated_\d+)$")  # As pandas and polars tell equal names apart.
+# As pandas, skl2onnx and polars tell equal names apart.
+_REPEAT = re.compile(r"(\.\d+|_\d|_duplicated_\d+)$")
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,11 @@ OutputKind = Literal["probability", "logit", "margin", "score", "normality", "la
 _THRESHOLDS = {"probability": EVEN_ODDS, "logit": EVEN_ODDS, "label": EVEN_ODDS, "margin": 0.0}
 _NEGATIVE_CLASSES = {("0", "1"): "0", ("-1", "1"): "-1", ("false", "true"): "false"}
 _ROUNDING = 0.02  # Probabilities in half precision are this far from adding up.
-_OPTIONS = {"output": "--model-output", "benign_class": "--benign-class"}
+_OPTIONS = {
+    "output": "--model-output",
+    "output_name": "--output-name",
+    "benign_class": "--benign-class",
+}
 
 
 def stating(option: str) -> str:

@@ -28,6 +28,7 @@ class Fitted:
         output: What it returns: a "probability" or "logit" of attack, or one for each class; a
             "margin", which is positive for an attack; a "score" that rises with suspicion; a
             "normality" that falls with it; or a class's "label".
+        output_name: The output to read, of an ONNX model that has several.
         benign_class: The class that means benign, or several. For a model whose classes have no
             names, the position of its output, from 0.
         threshold: A flow raises an alert if its probability of attack, its margin or its score is
@@ -50,6 +51,7 @@ class Fitted:
     columns: Sequence[str] = ()
     preprocess: Any = None
     output: OutputKind | None = None
+    output_name: str | None = None
     benign_class: object = None
     threshold: float | None = None
     gradient: Callable[[Any], Any] | None = None

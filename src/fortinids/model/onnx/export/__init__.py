@@ -1,0 +1,1 @@
+"""Our models as ONNX graphs, for other runtimes."""
