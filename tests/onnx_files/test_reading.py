@@ -152,7 +152,7 @@ def test_a_pipeline_gets_its_columns_by_name_with_their_text_and_gaps(converted)
         proto=pl.Series(np.take(["TCP", "udp", "Icmp"], FAMILY)),
         packets=pl.col("c").floor(),
     )
-    frame = pytest.importorskip("pandas").DataFrame(flows.to_dict(as_series=False))
+    frame = pytest.importorskip("pandas").DataFrame({c.name: c.to_numpy() for c in flows})
     parts = [("n", SimpleImputer(), ["Flow Bytes/s"]), ("c", OneHotEncoder(), ["proto"])]
     pipeline = make_pipeline(
         ColumnTransformer(parts, remainder="passthrough"), LogisticRegression()

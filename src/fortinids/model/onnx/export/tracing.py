@@ -54,7 +54,7 @@ class _Translator:
         values |= zip(jaxpr.constvars, map(np.asarray, constants), strict=True)
 
         def read(atom: Any) -> Operand:
-            return np.asarray(atom.val, atom.aval.dtype) if type(atom) is Literal else values[atom]
+            return np.asarray(atom.val, _type_of(atom)) if type(atom) is Literal else values[atom]
 
         for equation in jaxpr.eqns:
             results = self._results(equation, [read(atom) for atom in equation.invars])
@@ -100,8 +100,11 @@ class _Translator:
                 return op("Mul", first, first)
             case "log1p":
                 return op("Log", op("Add", first, np.float32(1)))
-            case "select_n" if equation.outvars[0].aval.dtype == bool:  # Where takes no booleans.
-                condition, if_false, if_true = (graph.cast(each, bool) for each in operands)
+            case "select_n" if (
+                _type_of(equation.outvars[0]).kind == "b"
+            ):  # Where takes no booleans.
+                condition, if_false, if_true = operands
+                condition = graph.cast(condition, bool)
                 otherwise = op("And", op("Not", condition), if_false)
                 return op("Or", op("And", condition, if_true), otherwise)
             case "select_n":
@@ -166,3 +169,7 @@ class _Translator:
 def _shape_of(atom: Any) -> list[int]:
     """With -1 for a length that depends on the number of rows."""
     return [-1 if length and length % _ROWS == 0 else length for length in atom.aval.shape]
+
+
+def _type_of(atom: Any) -> np.dtype[Any]:
+    return np.dtype(atom.aval.dtype)  # type: ignore[no-any-return]
