@@ -23,13 +23,24 @@ def translation_of(detector: Detector) -> Translation:
             f"Only the built-in detectors can be exported, and {detector.title} is not one. "
             "Use the converter of its own library, such as skl2onnx or torch.onnx."
         )
-    return partial(_boosted, plain) if hasattr(detector, "boost_") else plain
+    return partial(_defended, plain)
 
 
-def _boosted(plain: Translation, graph: Graph, detector: Any, x: str) -> str:
-    trees, (middle, spread) = detector.boost_
-    scaled = graph.op("Div", graph.op("Sub", plain(graph, detector, x), middle), spread)
-    return graph.op("Add", _arcsinh(graph, scaled), _total(graph, trees, x))
+def _defended(plain: Translation, graph: Graph, detector: Any, x: str) -> str:
+    """A detector's own score, with all that defences have put around it."""
+    op = graph.op
+    if hasattr(detector, "hidden_"):
+        x = op("Where", detector.hidden_, np.float32(0), x)
+    score = plain(graph, detector, x)
+    if hasattr(detector, "boost_"):
+        trees, (middle, spread) = detector.boost_
+        scaled = op("Div", op("Sub", score, middle), spread)
+        score = op("Add", _arcsinh(graph, scaled), _total(graph, trees, x))
+    if hasattr(detector, "known_attacks_"):
+        score = op("Max", score, _total(graph, detector.known_attacks_, x))
+    if hasattr(detector, "guard_"):
+        score = op("Max", score, _probability(graph, _total(graph, detector.guard_, x)))
+    return score
 
 
 def _boosted_trees(graph: Graph, detector: Any, x: str) -> str:
