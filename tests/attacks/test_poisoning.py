@@ -88,3 +88,14 @@ def test_one_family_is_hidden_whole(apply, simulated_split):
     assert np.array_equal(tampered, simulated_split.training.family == family)
     with pytest.raises(InputError, match="no attack family 'Smurf'"):
         apply("flip-family", family="Smurf")
+
+
+def test_several_families_are_hidden_or_planted_together(apply, simulated_split):
+    training = simulated_split.training
+    families = tuple(training.schema.families[:2])
+    members = training.family.is_in(families).to_numpy()
+    assert np.array_equal(apply("flip-family", family=families).tampered, members)
+    planting = POISONS.find("contaminate")(rate=0.1, family=families).resolved(training)
+    planted = training[planting.mix(training, np.random.default_rng(0))]
+    assert set(planted.family.filter(planted.is_attack)) == set(families)
+    assert planting.title.startswith(f"{families[0]} and {families[1]} attacks")

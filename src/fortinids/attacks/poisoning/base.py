@@ -7,12 +7,17 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from fortinids.attacks.evasion import Constraints
 from fortinids.detectors import Detector
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
 from fortinids.features.rows import Rows
 from fortinids.flows import Flows
 from fortinids.internal.arrays import Indices, Mask, Matrix
+from fortinids.internal.settings import listed
+
+FamilyNames = str | tuple[str, ...]
+"""One attack family, or several that count as one."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,10 @@ class AttackerView:
     is_controlled: Mask
     """Which columns the sender of a flow can change."""
     context: Context
+    columns: tuple[str, ...] = ()
+    """The name of each column of `rows.x`."""
+    constraints: Constraints | None = None
+    """How a flow can be changed and stay valid. Without them, a poison may write any values."""
 
 
 class Trigger(NamedTuple):
@@ -80,3 +89,22 @@ class Tampering(Poison):
     @abstractmethod
     def tamper(self, view: AttackerView, rng: np.random.Generator) -> Rows:
         """The rows as the attacker leaves them, in their order, and then any that are added."""
+
+
+def find_families(flows: Flows, names: FamilyNames | None, rank: int) -> FamilyNames:
+    """The families as the flows spell them. Without `names`, the one of this `rank` in size."""
+    if names is None or isinstance(names, str):
+        return flows.find_family(names, rank)
+    if not names:
+        raise InputError("The list of families is empty. Name at least one, or leave it out.")
+    return tuple(flows.find_family(name) for name in names)
+
+
+def is_of(names: FamilyNames | None, family: pl.Series) -> Mask:
+    """Which rows are of one of the named families."""
+    return family.is_in(listed(names or ())).to_numpy()
+
+
+def in_words(names: FamilyNames | None) -> str:
+    """The families as a title names them."""
+    return " and ".join(listed(names or ()))
