@@ -68,14 +68,6 @@ def test_an_audit_repairs_the_labels_that_the_trusted_rows_deny(quick_audit, tmp
     assert "of those flows are attacks" in audit.summary["verdict"]["advice"]
 
 
-def test_few_trusted_rows_loosen_the_budget_and_do_not_let_attacks_set_it(caplog):
-    traffic, trusted = plain_table(3000), plain_table(120, seed=1)
-    model = fortinids.train(traffic.drop("label"), trusted=trusted)
-    assert model.training["false_alarms"] == 1 / 41
-    assert "Verify at least 149 benign ones" in caplog.text
-    assert fortinids.evaluate(model, traffic).recall > 0.99
-
-
 def test_few_trusted_rows_leave_the_budget_alone_on_clean_traffic():
     normal = plain_table(3000).filter(label="benign").drop("label")
     model = fortinids.train(normal, trusted=plain_table(120, seed=1))

@@ -7,6 +7,7 @@ from overlapping import overlapping
 from support import plain_table
 
 import fortinids
+from fortinids import InputError
 from fortinids.flows import read_flows
 
 
@@ -59,9 +60,12 @@ def test_poison_among_the_calibration_rows_does_not_move_it(flipped):
     assert found.recall > 0.9
 
 
-def test_doubted_labels_that_nobody_verified_draw_a_warning(caplog):
-    fortinids.train(overlapping(4000, 0), false_alarms=0.05)
-    assert "the threshold takes them as given" in caplog.text
+@pytest.mark.parametrize(
+    ("gap", "warning"), [(1.5, "the threshold takes them as given"), (20, "repair is left out")]
+)
+def test_doubted_labels_that_nobody_verified_draw_a_warning(gap, warning, caplog):
+    fortinids.train(overlapping(4000, 0, gap=gap), false_alarms=0.05)
+    assert warning in caplog.text
 
 
 @pytest.mark.parametrize("detector", ["lightgbm", "neighbours"])
@@ -80,3 +84,33 @@ def test_a_refitted_detector_forgets_the_models_threshold():
     detector = fortinids.train(plain_table(600), defences="none", false_alarms=0.05).detector
     assert detector.threshold_ != 0.5
     assert detector.fit([[0], [1]] * 20, [0, 1] * 20).threshold_ == 0.5
+
+
+@pytest.mark.parametrize("verified", [45, 120])
+def test_too_few_trusted_rows_for_contaminated_traffic_are_refused(verified, tmp_path):
+    traffic, trusted = plain_table(3000).drop("label"), plain_table(verified, seed=1)
+    benign = 2 * verified // 3
+    with pytest.raises(InputError, match=f"has {benign}. Verify {149 - benign} more"):
+        fortinids.train(traffic, tmp_path / "m", trusted=trusted)
+    assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_the_rate_that_the_refusal_offers_is_delivered(labelled):
+    truth, trusted = plain_table(3000), plain_table(150, seed=1)
+    hidden = pl.when(pl.int_range(3000) % 4 == 0).then(pl.lit("benign")).otherwise("label")
+    traffic = truth.with_columns(label=hidden) if labelled else truth.drop("label")
+    with pytest.raises(InputError, match=r"--false-alarms 0\.02\b") as refusal:
+        fortinids.train(traffic, trusted=trusted, false_alarms=0.01)
+    assert ("leave out --false-alarms" in str(refusal.value)) == labelled
+    model = fortinids.train(traffic, trusted=trusted, false_alarms=0.02)
+    found = fortinids.evaluate(model, plain_table(3000, seed=2))
+    assert model.training["false_alarms"] == 0.02
+    assert found.recall > 0.7  # A threshold from the poisoned flows would leave under 0.2.
+    assert found.fpr < 0.02 + 3 * sampling_error(0.02, model.training["calibration_rows"])
+
+
+def test_too_few_trusted_rows_for_traffic_that_seems_clean_draw_a_warning(caplog):
+    normal = plain_table(3000).filter(label="benign").drop("label")
+    fortinids.train(normal, trusted=normal.head(30))
+    assert "30 trusted benign flows cannot set a false-alarm rate of 1.0%" in caplog.text

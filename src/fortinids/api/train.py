@@ -12,28 +12,26 @@ from fortinids.attacks.moves import Attacker, missing_for_moves, moves_in, varyi
 from fortinids.defences import DEFENCES, default_defences
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.detectors.context import Context
-from fortinids.detectors.thresholds import DEFAULT_FALSE_ALARMS, check_benign_rows
+from fortinids.detectors.thresholds import check_benign_rows
 from fortinids.errors import InputError, listing
 from fortinids.flows import BENIGN, Labels, Reading, Sources
 from fortinids.flows.overwriting import check_output
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Seed, checked, listed
-from fortinids.internal.text import percent
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
 from fortinids.model.model import check_storable
 from fortinids.model.onnx import check_can_export, is_onnx
 from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.training import Recipe, Split, fit
-from fortinids.training.calibration import trusted_rows_needed
 from fortinids.training.inputs import read_with_trusted, warn_if_most_is_rejected
 from fortinids.training.previous import check_can_score, load_previous
 from fortinids.training.recipe import FalseAlarms
 from fortinids.training.screening import can_limit_hosts
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
+from fortinids.training.threshold_checks import check_threshold, is_silenced
 
 _HOLD_BACK = "hold-back"
-_SURE = 0.99
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +123,8 @@ def train(
     recipe = _configured(recipe, names, options or {}, retrains=in_use is not None)
     _check_hosts(split, recipe, context)
     model = fit(split, recipe, context, previous=in_use)
-    if defences is None and model.rejected.any() and _is_silenced(model):
+    is_blind = not model.training["sampled_benign_rows"]
+    if defences is None and is_blind and model.rejected.any() and is_silenced(model):
         log.warning(
             "%s: label repair is left out. After it, too many flows that are labelled benign "
             "share the highest score for any threshold to give this rate. If those labels are "
@@ -134,7 +133,9 @@ def train(
         )
         rest = [defence for defence in recipe.defences if defence.name != "label-repair"]
         model = fit(split, recipe.defended_by(*rest), context, previous=in_use)
-    _check_fit(model, account.source, rate or DEFAULT_FALSE_ALARMS)
+    check_threshold(model, account.source)
+    if verified:
+        warn_if_most_is_rejected(account.source, model.rejected)
     read = {
         "read_rows": account.rows,
         "unreadable": dict(+account.unreadable),
@@ -214,45 +215,3 @@ def _configured(
     recipe = recipe.defended_by(*(DEFENCES.choose(tables[name]) for name in names))
     recipe.check()
     return recipe
-
-
-def _is_silenced(model: Model) -> bool:
-    """Whether a classifier's threshold has landed on a tie among the scores of its attacks."""
-    facts = model.training
-    if not model.detector.needs_labels or not facts["false_alarms"]:
-        return False
-    allowed = int(facts["false_alarms"] * (facts["calibration_rows"] + 1)) - 1
-    is_tied = facts["calibration_alerts"] < allowed / 2
-    return model.threshold >= 1 or (is_tied and model.threshold > _SURE)
-
-
-def _check_fit(model: Model, source: str, asked: float) -> None:
-    """Refuse a model that can never alert, and warn of a threshold that poison may have moved."""
-    facts, is_classifier = model.training, model.detector.needs_labels
-    rate = facts["false_alarms"]
-    if _is_silenced(model):
-        raise InputError(
-            f"{source}: over {percent(asked)} of the benign flows get the highest score, so the "
-            "model could never alert on their like. Raise --false-alarms, or use another detector."
-        )
-    if rate and rate > asked:
-        log.warning(
-            "%s holds poison, so only trusted flows can set the threshold. They are too few for "
-            "%s false alarms, and give %s. Verify at least %s benign ones, drawn at random.",
-            source,
-            percent(asked),
-            percent(rate),
-            trusted_rows_needed(asked),
-        )
-    untrusted_calibration = rate and not facts["trusted_calibration_rows"]
-    if is_classifier and untrusted_calibration and model.rejected.mean() > asked:
-        log.warning(
-            "%s: the defences doubt %s of the labels, but the threshold takes them as given. If "
-            "they are wrong, it may miss attacks that the model could catch. To settle that, give "
-            "at least %s verified benign flows, and some attacks, as --trusted.",
-            source,
-            percent(float(model.rejected.mean())),
-            trusted_rows_needed(asked),
-        )
-    if facts["trusted_rows"]:
-        warn_if_most_is_rejected(source, model.rejected)

@@ -23,7 +23,8 @@ def check_benign_rows(source: str, benign_rows: int, false_alarms: float) -> Non
     if benign_rows < (least := 2 * fewest_calibration_rows(false_alarms)):
         raise TooFewRows(
             f"{source} is too small: it has {benign_rows:,} normal rows, and a false-alarm rate "
-            f"of {false_alarms:g} needs at least {least:,}. Add flows, or raise --false-alarms."
+            f"of {false_alarms:g} needs at least {least:,}. Add flows, or raise --false-alarms "
+            "(in a study, the key false_alarms)."
         )
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fortinids.defences import Defence, Defender
-from fortinids.defences.base import FEWEST_TRUSTED
 from fortinids.detectors import DETECTORS
 from fortinids.detectors.thresholds import calibration_rows, fewest_calibration_rows
 from fortinids.evaluation.metrics import counts_by_threshold
@@ -22,16 +21,18 @@ def trusted_rows_needed(rate: float) -> int:
     return fewest_calibration_rows(rate) + _LEFT_TO_DEFEND
 
 
-def hold_out(defender: Defender, defences: Sequence[Defence], rate: float) -> tuple[Mask, float]:
+def lowest_rate_for(trusted_rows: int) -> float:
+    """The lowest false-alarm rate that so many of them serve."""
+    return 1 / max(trusted_rows - _LEFT_TO_DEFEND + 1, 1)
+
+
+def hold_out(defender: Defender, defences: Sequence[Defence], rate: float) -> Mask:
     """Choose the benign rows that no defence will see, and that will set the threshold.
 
     They are a random sample, since a defence would drop the very rows that cause false alarms.
     But poison among them would move the threshold. So they are trusted rows if there are enough,
     unless a classifier's labels prove to be sound: the many untrusted rows are then more precise.
-
-    Returns:
-        A mask of the defender's rows, and the false-alarm rate that they can keep. That is above
-        `rate` only if the flows are poisoned and the trusted rows are too few.
+    With too few trusted rows, `check_threshold` says whether the untrusted ones would do.
     """
     rows, rng = defender.rows, defender.context.rng("calibration")
     trusted, needed = rows.sampled & ~rows.y, fewest_calibration_rows(rate)
@@ -40,20 +41,16 @@ def hold_out(defender: Defender, defences: Sequence[Defence], rate: float) -> tu
     # One short of a multiple of 1 / rate uses all of the rate, with the fewest rows.
     about_half = max((count // 2 + 1) // (needed + 1), 1) * (needed + 1) - 1
     if are_enough and not DETECTORS.find(defender.detector.name).needs_labels:
-        return _sample(trusted, about_half, rng), rate
+        return _sample(trusted, about_half, rng)
 
     pool = ~rows.y & ~rows.trusted
     pool = pool if pool.sum() >= 2 * needed else ~rows.y
     untrusted = pool.copy()
     untrusted[pool] = calibration_rows(int(pool.sum()), rate, rng)
-    if count < 2 * FEWEST_TRUSTED:
-        return untrusted, rate
-    poison = _poison_found(replace(defender, rows=rows[~untrusted]), defences)
-    if are_enough and poison > _HARMLESS_POISON * rate:
-        return _sample(trusted, about_half, rng), rate
-    if not are_enough and poison > max(rate, 3 / count):  # So few put it out by up to three rows.
-        return _sample(trusted, count // 2, rng), max(rate, 1 / (count // 2 + 1))
-    return untrusted, rate
+    others = replace(defender, rows=rows[~untrusted])
+    if are_enough and _wrong_labels(others, defences) > _HARMLESS_POISON * rate:
+        return _sample(trusted, about_half, rng)
+    return untrusted
 
 
 def best_f1(is_attack: Mask, scores: Scores) -> float:
@@ -71,14 +68,12 @@ def best_f1_near_prevalence(is_attack: Mask, scores: Scores) -> float:
     return float(np.nextafter(tried[f1.argmax()], -np.inf))
 
 
-def _poison_found(defender: Defender, defences: Sequence[Defence]) -> float:
+def _wrong_labels(defender: Defender, defences: Sequence[Defence]) -> float:
     """How many rows the sanitisers take for poison, as a share of those labelled benign."""
     rows = defender.rows
     plan = defender.plan(rows)
     for sanitiser in (defence for defence in defences if defence.runs_first):
         plan = sanitiser.defend(plan, defender)
-    if not DETECTORS.find(defender.detector.name).needs_labels:
-        return plan.contamination or 0  # These sanitisers drop many good rows, even of clean flows.
     unchanged = plan.rows.y == rows.y[rows.origin.searchsorted(plan.rows.origin)]
     return float((len(rows) - unchanged.sum()) / (~rows.y).sum())
 

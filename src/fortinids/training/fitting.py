@@ -54,7 +54,7 @@ def fit(
     if rate and not len(split.calibration):
         eligible = np.isin(rows.origin, screening.uncalibrated, invert=True)
         candidates = defender if eligible.all() else replace(defender, rows=rows[eligible])
-        held_out[eligible], rate = hold_out(candidates, defences, rate)
+        held_out[eligible] = hold_out(candidates, defences, rate)
         defender = replace(defender, rows=rows[~held_out])
     calibration = rows[held_out] + Rows.encode(split.calibration, encoder)
 
@@ -77,6 +77,7 @@ def fit(
         "seed": context.seed,
         "rows": len(rows),
         "trusted_rows": len(split.trusted),
+        "sampled_benign_rows": int((rows.sampled & ~rows.y).sum()),
         "calibration_rows": len(calibration),
         "trusted_calibration_rows": int(calibration.trusted.sum()),
         "calibration_alerts": int((scores > threshold).sum()),
