@@ -48,9 +48,12 @@ def test_label_repair_undoes_most_of_a_flip(poison):
     assert repaired["poison_caught"] > 0.9
 
 
-def test_it_drops_noise_and_nothing_else():
-    _, repaired = compared("label-repair", "random")
-    assert (repaired["poison_caught"], repaired["good_rows_kept"]) == (1, 1)
+@pytest.mark.parametrize(("share", "trusted_rows"), [(0.01, 500), (0.03, 0), (0.1, 0)])
+def test_it_catches_a_few_random_flips_and_little_else(share, trusted_rows):
+    poison = {"name": "flip", "source": "both", "share": share}
+    _, repaired = compared("label-repair", poison, protocol={"trusted_rows": trusted_rows})
+    assert repaired["poison_caught"] > 0.88  # The simulated classes overlap more than real ones.
+    assert repaired["good_rows_kept"] > 0.99
 
 
 @pytest.mark.parametrize(

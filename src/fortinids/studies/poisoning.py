@@ -57,7 +57,13 @@ def _tamper(split: Split, attack: Tampering, protocol: Protocol, context: Contex
     before, encoder, count = clean.rows[~clean.rows.trusted], clean.encoder, len(split.training)
     is_number = np.isin(encoder.sources, [*encoder.numbers])
     view = AttackerView(
-        before, split.training.family, is_number, clean.constraints.std > 0, context
+        before,
+        split.training.family,
+        is_number,
+        clean.constraints.std > 0,
+        context,
+        tuple(encoder.names),
+        clean.constraints if protocol.perturbations == "constrained" else None,
     )
     after = attack.tamper(replace(view, rows=before[np.arange(count)]), context.rng(attack))
     x, y = np.asarray(after.x, np.float32), np.asarray(after.y, bool)

@@ -66,8 +66,8 @@ class Protocol(ThreatModel):
             "Identical rows are kept, so a test row may also be a training row.": (
                 self.duplicates == "keep"
             ),
-            "Evasions may change any column of any row, benign ones too, and so make flows that "
-            "cannot exist.": self.perturbations == "unconstrained",
+            "Evasions and poisons may change any column of any row, benign ones too, and so make "
+            "flows that cannot exist.": self.perturbations == "unconstrained",
             "Thresholds are tuned for the best F1 on labelled attacks from the test set, which a "
             "deployed detector does not have.": self.threshold != "honest",
             "KDD files that are over three quarters attacks have their labels swapped: normal "

@@ -35,7 +35,8 @@ def check_threshold(model: Model, source: str) -> None:
         return
     trusted, needed = facts["sampled_benign_rows"], trusted_rows_needed(rate)
     is_unverified = not facts["trusted_calibration_rows"]
-    doubted = float(model.rejected.mean()) if is_classifier else facts["contamination"] or 0
+    repaired = (facts["dropped_rows"] + facts["relabelled_rows"]) / facts["rows"]
+    doubted = repaired if is_classifier else facts["contamination"] or 0
     # An estimate of contamination from so few rows can be out by about three of them.
     margin = 0 if is_classifier else 3 / max(trusted, 1)
     if is_unverified and trusted and doubted > max(rate, margin):

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from fortinids.attacks.evasion import Constraints
+from fortinids.attacks.moves import Moves
 from fortinids.detectors import Detector
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
 from fortinids.features.rows import Rows
 from fortinids.flows import Flows
-from fortinids.internal.arrays import Indices, Mask, Matrix
+from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix, Scores
 from fortinids.internal.settings import listed
 
 FamilyNames = str | tuple[str, ...]
@@ -35,6 +36,21 @@ class AttackerView:
     """The name of each column of `rows.x`."""
     constraints: Constraints | None = None
     """How a flow can be changed and stay valid. Without them, a poison may write any values."""
+
+    @property
+    def moves(self) -> Moves | None:
+        """The moves by which a poison must change a flow, so that its columns stay consistent."""
+        return self.constraints.moves if self.constraints else None
+
+    def allowed(self, x: Matrix, wanted: Matrix | Scores) -> Matrix:
+        """Where no moves are known, the nearest to the `wanted` rows that the rows `x` can become.
+
+        Only the columns that a sender controls change. Counts stay whole, and values in range.
+        """
+        values = wanted.clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
+        if self.constraints is None:
+            return values
+        return self.constraints.box(x, LARGEST_FLOAT).project(values)
 
 
 class Trigger(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from fortinids.attacks.poisoning.base import AttackerView, Tampering
 from fortinids.features.rows import Rows
+from fortinids.internal.arrays import Scores
 from fortinids.internal.settings import Share, Size
 
 
@@ -13,7 +14,8 @@ from fortinids.internal.settings import Share, Size
 class RandomPoison(Tampering):
     """Add noise and one fixed shift to a `share` of the rows, and flip `flips` of their labels.
 
-    `noise` and `shift` are in standard deviations of each column.
+    Where moves are known, those make the change, and `noise` and `shift` are shares of each one's
+    budget. Elsewhere they are in standard deviations of each column.
     """
 
     share: Share = 0.5
@@ -29,11 +31,16 @@ class RandomPoison(Tampering):
     def tamper(self, view: AttackerView, rng: np.random.Generator) -> Rows:
         rows = view.rows
         chosen = rng.permutation(len(rows))[: round(self.share * len(rows))]
-        std = rows.x.std(axis=0, dtype=np.float64) * view.is_number
-        shift = self.shift * rng.choice([-1, 1], len(std))
-        noise = self.noise * rng.standard_normal((len(chosen), len(std)))
+
+        def offsets(width: int) -> Scores:
+            shift = self.shift * rng.choice([-1, 1], width)
+            return shift + self.noise * rng.standard_normal((len(chosen), width))
+
         x, y = rows.x.copy(), rows.y.copy()
-        largest = np.finfo(np.float32).max
-        x[chosen] = np.clip(x[chosen] + std * (shift + noise), -largest, largest)
+        if moves := view.moves:
+            x[chosen] = moves.apply(x[chosen], offsets(len(moves.is_free)).clip(0, 1))
+        else:
+            std = rows.x.std(axis=0, dtype=np.float64) * view.is_number
+            x[chosen] = view.allowed(x[chosen], x[chosen] + std * offsets(len(std)))
         y[chosen[: round(self.flips * len(chosen))]] ^= True
         return replace(rows, x=x, y=y)
