@@ -1,6 +1,9 @@
 """The example parts run by name, with no edit to the package."""
 
+import os
 import shutil
+import subprocess
+import sys
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
@@ -150,3 +153,29 @@ def test_a_plain_estimator_in_a_file_takes_options_and_imports_its_neighbour(fol
     spec = {"seeds": 1, "experiment": [{"detectors": [rule]}]}
     study = fortinids.study(spec, plain_table(600), "out", workers=1)
     assert study.results["recall"].to_list() == [1, 0]
+
+
+SCRIPT = """
+from dataclasses import dataclass
+import fortinids, support
+from fortinids.extend import Classifier
+
+def recall(limit):
+    global Rule
+
+    @dataclass(kw_only=True, eq=False)
+    class Rule(Classifier):
+        kind = "Rule"
+        def _fit(self, x, y): pass
+        def _suspicion(self, x): return 1.0 * (x[:, 0] > limit)
+
+    spec = {"seeds": 1, "experiment": [{"detectors": [Rule()]}]}
+    return fortinids.study(spec, support.plain_table(600), "out", workers=1).results["recall"][0]
+
+assert [recall(1900), recall(9900)] == [1, 0]
+"""
+
+
+def test_a_part_from_a_notebook_reaches_the_workers_and_is_rerun_when_redefined(folder):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", SCRIPT], env=environment, check=True)

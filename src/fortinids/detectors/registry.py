@@ -26,7 +26,5 @@ class DetectorRegistry(Registry[Detector]):
                     raise InputError(
                         f"{name} cannot be made ({cause_of(error)}). Check its options."
                     ) from error
-        if isinstance(given, str | Mapping | Choice):
-            return super().choose(given)
-        detector = given if isinstance(given, Detector) else adapt(given)
-        return self.describe(self.name_of(type(detector)), detector)
+        is_ours = isinstance(given, str | Mapping | Choice | Detector)
+        return super().choose(given if is_ours else adapt(given))

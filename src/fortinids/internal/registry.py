@@ -23,6 +23,7 @@ from fortinids.internal.settings import Settings
 
 PartT = TypeVar("PartT")
 USER_MODULE_PREFIX = "_fortinids_user_"
+_MAIN = "__main__"
 _DECORATE = (
     "Put @dataclass(kw_only=True) above the class, with frozen=True unless it is a detector."
 )
@@ -38,6 +39,21 @@ class Choice(Settings):
         options = ", ".join(f"{key}={value}" for key, value in self.options)
         name = self.name.rpartition(":")[2]
         return f"{name}({options})" if options else name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A class of a notebook or a script travels with it, since no worker could import that."""
+        own = resolve(self.name) if self.name.startswith(f"{_MAIN}:") else None
+        return _received, (self.name, self.options, own)
+
+
+def _received(name: str, options: tuple[tuple[str, Any], ...], own: Any) -> Choice:
+    if own:
+        setattr(sys.modules[_MAIN], name.partition(":")[2], own)
+        for field in dataclasses.fields(own):  # Pickling makes a copy of the marker MISSING.
+            for slot in "default", "default_factory":
+                if isinstance(getattr(field, slot), type(dataclasses.MISSING)):
+                    setattr(field, slot, dataclasses.MISSING)
+    return Choice(name=name, options=options)
 
 
 class Registry(Collection[str], Generic[PartT]):
@@ -94,8 +110,18 @@ class Registry(Collection[str], Generic[PartT]):
         path = f"{part.__module__}:{part.__qualname__}"
         return next((name for name, known in self._paths.items() if known == path), path)
 
-    def choose(self, given: str | Mapping[str, Any] | Choice) -> Choice:
-        """Check a name, or a table of `name` and options, as a spec or a command gives it."""
+    def _path_to(self, part: type) -> str:
+        if getattr(sys.modules.get(part.__module__), part.__qualname__, None) is not part:
+            raise InputError(
+                f"The class {part.__name__} is defined inside something else, or has been defined "
+                "again. Define it at the top level, and then make the part anew."
+            )
+        return self.name_of(part)
+
+    def choose(self, given: str | Mapping[str, Any] | Choice | PartT) -> Choice:
+        """Check a name, a table of `name` and options, or the part itself."""
+        if dataclasses.is_dataclass(given) and not isinstance(given, type):
+            given = self.describe(self._path_to(type(given)), given)
         if isinstance(given, Choice):
             given = {"name": given.name, **dict(given.options)}
         options = dict(given) if isinstance(given, Mapping) else {"name": given}
@@ -176,6 +202,8 @@ def _module_of(file: Path) -> ModuleType:
 
 def source_digest(part: type) -> str:
     """Changes when the file that defines a class does, or that of one of its bases."""
+    if part.__module__ == _MAIN:  # It may have no file, and is then known by its code.
+        return hashlib.sha256(cloudpickle.dumps(part)).hexdigest()
     files = (getattr(sys.modules.get(base.__module__), "__file__", "") for base in part.__mro__)
     sources = (Path(file).read_bytes() for file in files if file and Path(file).is_file())
     return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -32,9 +32,13 @@ def sweep_plots(cases: Cases, drawn: Collection[Sweep] = ()) -> Iterator[Plot]:
         if (part, option) in drawn or not (lines := _lines(real, part, option)):
             continue
         shown = dict(list(lines.items())[:_MOST_LINES])
-        panels = [(title, partial(_draw, shown, option, name)) for name, title in _PANELS.items()]
+        is_proved = any(
+            c.mean("proved_recall") is not None for line in shown.values() for c in line.values()
+        )
+        measures = _PANELS | {"proved_recall": "Proved caught (%)"} if is_proved else _PANELS
+        panels = [(title, partial(_draw, shown, option, name)) for name, title in measures.items()]
         note = f"The first {_MOST_LINES} of {len(lines)} lines." if len(shown) < len(lines) else ""
-        yield plot(f"Sweep of {option} in the {part}", note, panels)
+        yield plot(f"Sweep of {option} in the {part}", note, panels, per_row=len(panels))
 
 
 def _lines(cases: Sequence[Case], part: str, option: str) -> dict[str, Line]:
