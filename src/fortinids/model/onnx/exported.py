@@ -7,6 +7,9 @@ import numpy as np
 import onnx
 
 from fortinids.detectors import Detector
+from fortinids.detectors.base import probability
+from fortinids.detectors.trees.ensemble import Ensemble
+from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.errors import InputError
 from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
@@ -15,7 +18,10 @@ from fortinids.model.model import Model
 from fortinids.model.onnx import metadata
 from fortinids.model.onnx.metadata import DESCRIPTION_KEY, ENCODED, EXPORT_VERSION, SCORE
 from fortinids.model.onnx.runtime import Session
-from fortinids.model.onnx.structure import Structure
+from fortinids.model.onnx.structure import Structure, attributes
+
+_ROUNDING = 2 * metadata.TIE
+"""In log odds. A graph rounds its total, and takes a score just over the threshold for a tie."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -27,6 +33,7 @@ class ExportedDetector(Detector):
 
     name: str
     session: Session
+    link: str | None
 
     @property
     def title(self) -> str:
@@ -34,6 +41,20 @@ class ExportedDetector(Detector):
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         return {}
+
+    def as_trees(self) -> TreeScorer | None:
+        """The graph's trees, if it is a classifier made of them. Any second set is its guard."""
+        if self.link is None:
+            return None
+        nodes = self.session.model().graph.node
+        own, *more = (
+            _ensemble(n, self.n_features_in_) for n in nodes if n.op_type == "TreeEnsembleRegressor"
+        )
+        guard = TreeScorer(more[0], probability, _ROUNDING) if more else None
+        if self.link == "probability":
+            return TreeScorer(own, probability, _ROUNDING, guard)
+        count = len(own.roots)
+        return TreeScorer(own, lambda votes: votes / count, _ROUNDING * count / 4, guard)
 
     def _suspicion(self, x: Matrix) -> Scores:
         return self.session.run({ENCODED: x})[0] if len(x) else np.zeros(0)
@@ -66,7 +87,25 @@ def exported_model(path: PathLike, graph: Structure) -> Model | None:
     shape = [None, len(encoder.sources)]
     rows = onnx.helper.make_tensor_value_info(ENCODED, onnx.TensorProto.FLOAT, shape)
     session = Session(graph.part([rows], [SCORE]))
-    detector = ExportedDetector(name=description.detector, session=session)
+    detector = ExportedDetector(name=description.detector, session=session, link=description.link)
     vars(detector).update(needs_labels=description.needs_labels, n_features_in_=shape[1])
     detector.name_columns(encoder.names)
     return Model.of(description.inputs, encoder, detector, threshold, {})
+
+
+def _ensemble(node: onnx.NodeProto, columns: int) -> Ensemble:
+    """The trees again, from the operator that `export` made of them."""
+    fields = {name: np.asarray(value) for name, value in attributes(node).items()}
+    roots, is_leaf = np.flatnonzero(fields["nodes_nodeids"] == 0), fields["nodes_modes"] == "LEAF"
+    within = np.column_stack([fields["nodes_truenodeids"], fields["nodes_falsenodeids"]])
+    value = np.zeros(len(is_leaf))
+    value[is_leaf] = fields["target_weights_as_tensor"]
+    trees = Ensemble(
+        roots.astype(np.uint32),
+        fields["nodes_featureids"].astype(np.uint32),
+        fields["nodes_values_as_tensor"].astype(np.float32),
+        ((within + roots[fields["nodes_treeids"], None]) * ~is_leaf[:, None]).astype(np.uint32),
+        value,
+    )
+    trees.check(columns)
+    return trees

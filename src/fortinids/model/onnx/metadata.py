@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import onnx
 from pydantic import FiniteFloat, ValidationError, field_validator
@@ -18,6 +18,8 @@ from fortinids.model.fitted import OutputKind
 SCORE, ALERT = "score", "alert"
 ENCODED = "fortinids/encoded"
 """The tensor between the encoder and the detector."""
+TIE = 2e-5
+"""The share of a threshold by which a score may pass it, and be taken for equal to it."""
 DESCRIPTION_KEY, EXPORT_VERSION = "fortinids", 1
 
 
@@ -61,6 +63,8 @@ class Description(Settings):
     encoder: Encoder
     detector: str
     needs_labels: bool
+    link: Literal["probability", "mean"] | None
+    """For a classifier made of trees, what leads from their total to its score."""
 
 
 def digest(graph: onnx.GraphProto) -> str:

@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-_VALUE_KEEPING = {
+VALUE_KEEPING = {
     "Cast", "CastLike", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze",
     "ZipMap",
 }  # fmt: skip
@@ -33,7 +33,7 @@ class Structure:
 
     def origin(self, tensor: str) -> str:
         """The tensor before any operators that only changed its shape or type."""
-        while (node := self.node(tensor)).op_type in _VALUE_KEEPING:
+        while (node := self.node(tensor)).op_type in VALUE_KEEPING:
             tensor = node.input[0]
         return tensor
 

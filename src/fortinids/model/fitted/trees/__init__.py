@@ -38,7 +38,7 @@ def trees_for(detector: FittedDetector) -> TreeScorer:
     if (convert := _converter(model)) is None:
         raise NoTrees(
             f"{detector.title} cannot be proved. Proofs are for the trees of scikit-learn, "
-            "XGBoost, LightGBM and CatBoost."
+            "XGBoost, LightGBM and CatBoost, and for ONNX graphs that end in one tree ensemble."
         )
     try:
         if detector.reading.kind == "label":
@@ -56,6 +56,8 @@ def trees_for(detector: FittedDetector) -> TreeScorer:
 def _converter(model: Any) -> Callable[[Any, Reading], Forest] | None:
     """None also for a subclass from elsewhere, which may predict in a way of its own."""
     library = type(model).__module__.partition(".")[0]
+    if library == "fortinids":  # A part of an ONNX graph.
+        return getattr(type(model), "as_forest", None)
     if library == "sklearn":
         return scikit.CONVERTERS.get(type(model).__name__)
     return _BOOSTERS.get(library)

@@ -62,6 +62,8 @@ def _through(steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
 
 
 def _after(step: Any, origins: list[Origin]) -> list[Origin]:
+    if comes_from(step, "fortinids"):  # A part of an ONNX graph.
+        return list(step.origins_after(origins))
     name = type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
     if name == "ColumnTransformer":
         parts = ((steps_of(part), [origins[at] for at in given]) for part, given in parts_of(step))

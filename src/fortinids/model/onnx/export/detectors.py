@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from onnx import numpy_helper
@@ -24,6 +24,12 @@ def translation_of(detector: Detector) -> Translation:
             "Use the converter of its own library, such as skl2onnx or torch.onnx."
         )
     return partial(_defended, plain)
+
+
+def link_of(detector: Detector) -> Literal["probability", "mean"] | None:
+    """What leads from the total of a classifier's trees to its score."""
+    plain = _TRANSLATIONS[DETECTORS.name_of(type(detector))]
+    return "probability" if plain is _boosted_trees else "mean" if plain is _random_forest else None
 
 
 def _defended(plain: Translation, graph: Graph, detector: Any, x: str) -> str:

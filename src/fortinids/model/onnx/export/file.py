@@ -16,8 +16,6 @@ from fortinids.model.onnx.export.encoding import encoded
 from fortinids.model.onnx.export.graph import Graph
 from fortinids.model.onnx.metadata import ALERT, ENCODED, SCORE
 
-_ROUNDING = 2e-5
-
 
 @dataclass(frozen=True, repr=False)
 class Exported(Displayed):
@@ -62,6 +60,7 @@ def _as_onnx(model: Model) -> onnx.ModelProto:
         encoder=model.encoder,
         detector=detector.title,
         needs_labels=detector.needs_labels,
+        link=detectors.link_of(detector),
     )
     properties = {"threshold": repr(float(model.threshold)), "takes_missing": "true"}
     onnx.helper.set_model_props(
@@ -79,5 +78,5 @@ def _with_ties_kept(graph: Graph, score: str, model: Model) -> str:
     threshold = np.float64(model.threshold)
     is_probability = model.detector.needs_labels
     scale = threshold * (1 - threshold) if is_probability else max(abs(threshold), 0.1)
-    is_above = graph.op("Greater", score, threshold + _ROUNDING * scale)
+    is_above = graph.op("Greater", score, threshold + metadata.TIE * scale)
     return graph.op("Where", is_above, score, graph.op("Min", score, threshold))

@@ -1,5 +1,6 @@
 """The inputs of a graph, and how the columns of flows become them."""
 
+import itertools
 import logging
 import math
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ import onnx
 from numpy.typing import NDArray
 
 from fortinids.errors import InputError, listing
+from fortinids.model.fitted import Table
+from fortinids.model.fitted.predictor import as_array
 from fortinids.model.onnx.structure import Structure
 
 log = logging.getLogger(__name__)
@@ -61,7 +64,7 @@ class Input:
         if self.dtype.kind == "O":
             columns = [np.where(column == column, column, "").astype(object) for column in columns]
             return np.column_stack(columns).reshape(len(columns[0]), *self.shape)
-        values = np.column_stack(columns).astype(np.float64, copy=False)
+        values = np.column_stack(columns)
         if self.dtype.kind == "f":
             largest = np.finfo(self.dtype).max
             np.clip(values, -largest, largest, out=values, where=np.isfinite(values))
@@ -94,12 +97,9 @@ class Gaps:
         # To an imputer, an infinite value is best a missing one. Trees take it as it is.
         return cls(title, imputes or has_trees, "IsInf" in operators or (has_trees and not imputes))
 
-    def filled(self, column: NDArray[Any], name: str) -> NDArray[Any]:
-        if (
-            column.dtype.kind != "f"
-            or self.takes_infinite
-            or (is_finite := np.isfinite(column)).all()
-        ):
+    def filled(self, values: NDArray[Any], name: str) -> NDArray[np.float64]:
+        column = values.astype(np.float64, copy=False)
+        if self.takes_infinite or (is_finite := np.isfinite(column)).all():
             return column
         if not (self.takes_missing or self.has_warned):
             self.has_warned = True
@@ -110,3 +110,31 @@ class Gaps:
                 name,
             )
         return np.where(is_finite, column, np.nan if self.takes_missing else 0)
+
+
+class Inputs:
+    """All the inputs of a graph, which share out a row of columns in their order."""
+
+    def __init__(self, each: list[Input], gaps: Gaps) -> None:
+        self.each, self._gaps = each, gaps
+        ends = list(itertools.accumulate((given.width or 0 for given in each), initial=0))
+        self.width = ends[-1] or None
+        self.slices = [slice(start, end or None) for start, end in itertools.pairwise(ends)]
+
+    def tensors(self, given: Any) -> list[NDArray[Any]]:
+        """One for each input, from a table, or from the matrix that a user's own step gives."""
+        if isinstance(given, Table):
+            columns, names = list(given.values), given.names
+        else:
+            matrix = as_array(given)
+            columns = list(matrix.reshape(len(matrix), -1).T)
+            names = [f"column {at + 1}" for at in range(len(columns))]
+        if self.width not in (None, len(columns)):
+            raise ValueError(f"it takes {self.width} columns, and got {len(columns)}")
+        tensors = []
+        for one, at in zip(self.each, self.slices, strict=True):
+            own = columns[at]
+            if one.dtype.kind != "O":
+                own = list(map(self._gaps.filled, own, names[at]))
+            tensors.append(one.tensor(own, names[at]))
+        return tensors

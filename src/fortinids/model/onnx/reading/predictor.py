@@ -1,6 +1,5 @@
 """Someone else's ONNX model, as a fitted model."""
 
-import itertools
 import logging
 import re
 from dataclasses import replace
@@ -13,11 +12,10 @@ from fortinids.errors import InputError, listing
 from fortinids.io.outputs import PathLike
 from fortinids.model.fitted import Fitted, Output, Predictor, Table
 from fortinids.model.fitted.output import stating
-from fortinids.model.fitted.predictor import as_array
 from fortinids.model.fitted.table import Form
 from fortinids.model.onnx.metadata import Stated
 from fortinids.model.onnx.reading.batches import Batches
-from fortinids.model.onnx.reading.inputs import Gaps, Input
+from fortinids.model.onnx.reading.inputs import Gaps, Input, Inputs
 from fortinids.model.onnx.reading.meaning import meaning_of
 from fortinids.model.onnx.structure import Structure
 
@@ -31,7 +29,6 @@ class OnnxPredictor(Predictor):
         self.title = title = Path(path).name
         self._stated = stated = Stated.of(path, graph.metadata)
         self._kind = given.output or stated.model_output
-        self._inputs = Input.all_of(title, graph)
         name = given.output_name or stated.output_name
         self.meaning = meaning_of(title, graph, name, as_label=self._kind == "label")
         says_direction = self._kind in ("score", "normality") or stated.benign_class
@@ -42,8 +39,9 @@ class OnnxPredictor(Predictor):
                 f"outliers or clusters. Name it{among} with {stating('benign_class')}."
             )
         operators = {node.op_type for node in graph.nodes_for(self.meaning.tensors)}
-        self.gaps = Gaps.of(title, operators, stated.takes_missing)
-        self.batches = Batches(graph.part(graph.inputs, self.meaning.tensors), self._inputs)
+        gaps = Gaps.of(title, operators, stated.takes_missing)
+        self._inputs = Inputs(Input.all_of(title, graph), gaps)
+        self._batches = Batches(graph.part(graph.inputs, self.meaning.tensors), self._inputs.each)
         self._describe_inputs(is_overruled=bool(given.columns))
 
     def inputs(self, table: Table, form: Form) -> Table:
@@ -70,14 +68,20 @@ class OnnxPredictor(Predictor):
             own = replace(own, classes=stated.classes) if own.kind != "label" else own
         return own.amended(stated.model_output, stated.benign_class or None, stated.threshold)
 
+    def steps(self) -> list[Any]:
+        from fortinids.model.onnx.reading.trees import steps_in
+
+        graph = Structure(self._batches.session.model())
+        return steps_in(graph, self.meaning.tensors[0], self._inputs)
+
     def _describe_inputs(self, *, is_overruled: bool) -> None:
-        widths = [given.width for given in self._inputs]
-        self.width = None if None in widths else sum(filter(None, widths))
-        kinds = [given.dtype.kind == "O" for given in self._inputs for _ in range(given.width or 0)]
+        inputs, names = self._inputs.each, self._stated.feature_names
+        self.width, widths = self._inputs.width, [given.width for given in inputs]
+        kinds = [given.dtype.kind == "O" for given in inputs for _ in range(given.width or 0)]
         self.is_text = dict(enumerate(kinds))
-        names = self._stated.feature_names
         if len(widths) > 1 and set(widths) == {1} and len(names) != len(widths):
-            names = tuple(re.sub(r"^input (score|alert)$", r"\1", i.name) for i in self._inputs)
+            # `export` gives this name to a column that has the name of an output.
+            names = tuple(re.sub(r"^input (score|alert)$", r"\1", given.name) for given in inputs)
         if names and self.width not in (None, len(names)) and not is_overruled:
             raise InputError(
                 f"{self.title} takes {self.width} columns, and its metadata names {len(names)}. "
@@ -86,15 +90,4 @@ class OnnxPredictor(Predictor):
         self.columns = () if is_overruled and not widths[1:] else names
 
     def _results(self, inputs: Any) -> list[NDArray[Any]]:
-        if isinstance(inputs, Table):
-            columns, names = list(inputs.values), inputs.names
-        else:  # From the user's own `preprocess`.
-            matrix = as_array(inputs)
-            columns = list(matrix.reshape(len(matrix), -1).T)
-            names = [f"column {at + 1}" for at in range(len(columns))]
-        if self.width not in (None, len(columns)):
-            raise ValueError(f"it takes {self.width} columns, and got {len(columns)}")
-        columns = list(map(self.gaps.filled, columns, names))
-        ends = itertools.accumulate((i.width or len(columns) for i in self._inputs), initial=0)
-        parts = zip(self._inputs, itertools.pairwise(ends), strict=True)
-        return self.batches.run([i.tensor(columns[a:b], names[a:b]) for i, (a, b) in parts])
+        return self._batches.run(self._inputs.tensors(inputs))
