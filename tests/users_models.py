@@ -1,13 +1,16 @@
 """Models as their users fit them, each with its own way to score a pandas frame."""
 
 import functools
+import tempfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import catboost
 import lightgbm
 import numpy as np
+import onnxruntime
 import pandas as pd
+import skl2onnx
 import torch
 import xgboost
 from pyod.models.pca import PCA
@@ -314,3 +317,58 @@ def function_with_a_gradient():
         gradient=lambda x: np.tile(model.coef_, (len(x), 1)),
     )
     return Case(given, lambda frame: model.predict_proba(scaler.transform(frame[COMPLETE]))[:, 1])
+
+
+FOLDER = tempfile.TemporaryDirectory()
+
+
+def in_onnx(estimator, columns, y=Y):
+    """Its own scores are those of ONNX Runtime, with an input for each column."""
+
+    def narrowed(frame):
+        return frame.astype({n: np.float32 for n in columns if n != "Service"}).fillna(
+            {"Service": ""}
+        )
+
+    def scores(frame):
+        inputs = zip(session.get_inputs(), narrowed(frame)[columns].items(), strict=True)
+        feed = {given.name: column.to_numpy()[:, None] for given, (_, column) in inputs}
+        return [sum(row.values()) - row[benign] for row in session.run(None, feed)[1]]
+
+    example, benign = narrowed(TRAIN)[columns], 0 if y is Y else "BENIGN"
+    graph = skl2onnx.to_onnx(estimator.fit(example, y), example[:1]).SerializeToString()
+    session = onnxruntime.InferenceSession(graph)
+    with tempfile.NamedTemporaryFile(dir=FOLDER.name, suffix=".onnx", delete=False) as file:
+        file.write(graph)
+    return Case(Fitted(file.name), scores)
+
+
+@case(TREES)
+def onnx_forest_of_families():
+    columns = make_column_transformer(("passthrough", COMPLETE))
+    forest = ensemble.RandomForestClassifier(5, random_state=0)
+    return in_onnx(make_pipeline(columns, forest), COMPLETE, TRAIN["Label"])
+
+
+@case(TREES)
+def onnx_boosting_after_scalers_and_encoders():
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), pre.StandardScaler()), GAPPED[4:]),
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["Service"]),
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["Protocol"]),
+        (pre.MinMaxScaler(), WHOLE[:3]),
+    )
+    boosted = ensemble.GradientBoostingClassifier(n_estimators=8, max_features=3, random_state=0)
+    return in_onnx(make_pipeline(columns, boosted), MIXED)
+
+
+@case(TREES)
+def onnx_boosting_with_missing_values():
+    boosted = ensemble.HistGradientBoostingClassifier(max_iter=5)
+    return in_onnx(make_pipeline(make_column_transformer(("passthrough", GAPPED)), boosted), GAPPED)
+
+
+@case()
+def onnx_forest_after_mixing_columns():
+    columns = make_column_transformer((pre.Normalizer(), COMPLETE))
+    return in_onnx(make_pipeline(columns, DecisionTreeClassifier(random_state=0)), COMPLETE)

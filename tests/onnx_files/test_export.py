@@ -1,5 +1,6 @@
 """An exported model gives in ONNX Runtime what `score` gives."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from support import plain_table
 import fortinids
 from fortinids import InputError
 from fortinids.detectors import DETECTORS
+from fortinids.detectors.trees.scorer import trees_of
 from fortinids.flows import read_flows
 from fortinids.flows.dialects import DIALECTS
 
@@ -213,8 +215,19 @@ def test_saving_under_the_name_of_an_onnx_file_exports(cli, traffic_file, model_
     onnx.checker.check_model(onnx.load_model_from_string(path.read_bytes()))
     measures = [cli("evaluate", each, traffic_file, "--json").json for each in (model_file, path)]
     assert measures[0]["recall"] == measures[1]["recall"] > 0.9
-    attacked = [fortinids.attack(m, traffic_file, evasions="moves-search") for m in (model, path)]
-    assert attacked[0].robust_recall == pytest.approx(attacked[1].robust_recall, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "random-forest"])
+def test_an_export_has_the_trees_of_its_original_for_proofs(name, tmp_path):
+    model = fortinids.load(FIXTURES / "format-1" / f"{name}.fnids")
+    guarded = model.detector.guarded(model.detector.ensemble_.plus(-1))
+    fortinids.export(replace(model, detector=guarded), tmp_path / "m.onnx")
+    loaded = fortinids.load(tmp_path / "m.onnx").detector
+    flows = read_flows(FIXTURES / "format-1" / "simulated-flows.csv", like=model.schema)
+    x, found, own = model.encoder.transform(flows.features), trees_of(loaded), trees_of(guarded)
+    for one, other in (found, own), (found.guard, own.guard):
+        assert np.array_equal(one.link(one.ensemble.total(x)), other.link(other.ensemble.total(x)))
+    np.testing.assert_allclose(loaded.suspicion(x), guarded.suspicion(x), atol=1e-5)
 
 
 def test_a_zip_that_an_earlier_release_saved_as_onnx_still_opens(tmp_path):

@@ -25,6 +25,7 @@ class Structure:
         self._sources = {name: set(_inputs_of(node)) for name, node in self._makers.items()}
         graphlib.TopologicalSorter(self._sources).prepare()  # No walk may go round in a circle.
         self.inputs = [given for given in graph.input if given.name not in self._stored]
+        self.is_scikit_learn: bool = model.producer_name == "skl2onnx"
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
 
     def node(self, tensor: str) -> onnx.NodeProto:

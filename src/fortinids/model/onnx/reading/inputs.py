@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fortinids.errors import InputError, listing
 from fortinids.model.fitted import Table
 from fortinids.model.fitted.predictor import as_array
-from fortinids.model.onnx.structure import Structure
+from fortinids.model.onnx.structure import Structure, attributes
 
 log = logging.getLogger(__name__)
 
@@ -89,10 +89,17 @@ class Gaps:
     has_warned: bool = False
 
     @classmethod
-    def of(cls, title: str, operators: set[str], stated: bool | None) -> Self:
+    def of(cls, title: str, graph: Structure, outputs: Sequence[str], stated: bool | None) -> Self:
         if stated is not None:
             return cls(title, stated, stated)
-        has_trees = any(kind.startswith("TreeEnsemble") for kind in operators)
+        nodes = graph.nodes_for(outputs)
+        operators = {node.op_type for node in nodes}
+        # skl2onnx leaves out where the trees of a forest send a missing value.
+        has_trees = any(
+            not graph.is_scikit_learn or any(map(any, attributes(node, "nodes_missing").values()))
+            for node in nodes
+            if node.op_type.startswith("TreeEnsemble")
+        )
         imputes = not operators.isdisjoint(["Imputer", "IsNaN"])
         # To an imputer, an infinite value is best a missing one. Trees take it as it is.
         return cls(title, imputes or has_trees, "IsInf" in operators or (has_trees and not imputes))
@@ -116,7 +123,7 @@ class Inputs:
     """All the inputs of a graph, which share out a row of columns in their order."""
 
     def __init__(self, each: list[Input], gaps: Gaps) -> None:
-        self.each, self._gaps = each, gaps
+        self.each, self.gaps = each, gaps
         ends = list(itertools.accumulate((given.width or 0 for given in each), initial=0))
         self.width = ends[-1] or None
         self.slices = [slice(start, end or None) for start, end in itertools.pairwise(ends)]
@@ -135,6 +142,6 @@ class Inputs:
         for one, at in zip(self.each, self.slices, strict=True):
             own = columns[at]
             if one.dtype.kind != "O":
-                own = list(map(self._gaps.filled, own, names[at]))
+                own = list(map(self.gaps.filled, own, names[at]))
             tensors.append(one.tensor(own, names[at]))
         return tensors

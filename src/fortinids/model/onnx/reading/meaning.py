@@ -132,14 +132,14 @@ def _of_values(
     if label and classes:
         return Meaning((tensor, label), Output(None, classes), "checked by label")
     # Among scikit-learn's models, it is the regressors that end so.
-    if not kind and endings.ends_in_dense_layer(graph, tensor) and not _is_scikit_learn(graph):
+    if not kind and endings.ends_in_dense_layer(graph, tensor) and not graph.is_scikit_learn:
         return Meaning((tensor,), Output("logit", classes), "dense layer")
     return Meaning((tensor,), Output(kind, classes))
 
 
 def _of_decision(graph: Structure, tensor: str, decision: Decision) -> Meaning:
     _, cut, below, equal, above = decision
-    if (below, above) == (-1, 1) and _is_scikit_learn(graph):  # Its outliers have the label -1.
+    if (below, above) == (-1, 1) and graph.is_scikit_learn:  # Its outliers have the label -1.
         return Meaning((tensor,), Output("normality", threshold=cut))
     if equal in (below, above) and equal not in (0, -1):  # An alert is strictly beyond a threshold.
         cut = float(np.nextafter(cut, -np.inf if equal == above else np.inf))
@@ -153,9 +153,5 @@ def _of_label(graph: Structure, label: str) -> Meaning:
     if classes or node.op_type in COMPARISONS - {"Sign"}:
         return Meaning((label,), Output("label", classes))
     # Otherwise it may as well number clusters, or mark outliers.
-    is_class = node.op_type == "ArgMax" and not _is_scikit_learn(graph)
+    is_class = node.op_type == "ArgMax" and not graph.is_scikit_learn
     return Meaning((label,), Output("label"), is_doubtful=not is_class)
-
-
-def _is_scikit_learn(graph: Structure) -> bool:
-    return bool(graph.model.producer_name == "skl2onnx")

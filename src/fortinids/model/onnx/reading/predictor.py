@@ -38,8 +38,7 @@ class OnnxPredictor(Predictor):
                 f"Nothing in {title} says which of its labels is benign: they may mark classes, "
                 f"outliers or clusters. Name it{among} with {stating('benign_class')}."
             )
-        operators = {node.op_type for node in graph.nodes_for(self.meaning.tensors)}
-        gaps = Gaps.of(title, operators, stated.takes_missing)
+        gaps = Gaps.of(title, graph, self.meaning.tensors, stated.takes_missing)
         self._inputs = Inputs(Input.all_of(title, graph), gaps)
         self._batches = Batches(graph.part(graph.inputs, self.meaning.tensors), self._inputs.each)
         self._describe_inputs(is_overruled=bool(given.columns))
@@ -71,6 +70,7 @@ class OnnxPredictor(Predictor):
     def steps(self) -> list[Any]:
         from fortinids.model.onnx.reading.trees import steps_in
 
+        self._inputs.gaps.has_warned = True  # Reading the trees tries gaps that no flow has.
         graph = Structure(self._batches.session.model())
         return steps_in(graph, self.meaning.tensors[0], self._inputs)
 

@@ -67,7 +67,7 @@ class TreeOperator:
             raise NoTrees("it boosts trees for each of several classes. Fit it on two classes")
         if transform not in ("NONE", "LOGISTIC") or aggregate not in (None, "SUM", "AVERAGE"):
             raise NoTrees(f"it joins its trees by {aggregate or transform}")
-        counted = np.flatnonzero(reading.signs(reading.width) > 0) if is_vote else outputs[-1:]
+        counted = np.flatnonzero(reading.signs > 0) if is_vote else outputs[-1:]
         trees = list(self._trees(set(counted)))
         if aggregate == "AVERAGE":
             trees = [[n if isinstance(n, Fork) else n / len(trees) for n in t] for t in trees]
