@@ -179,3 +179,49 @@ assert [recall(1900), recall(9900)] == [1, 0]
 def test_a_part_from_a_notebook_reaches_the_workers_and_is_rerun_when_redefined(folder):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", SCRIPT], env=environment, check=True)
+
+
+NAMED = """
+from dataclasses import dataclass, field
+from fortinids.extend import *
+
+@dataclass(frozen=True, kw_only=True)
+class Named:
+    title = method = "Named"
+    names: list[str]
+
+@dataclass(kw_only=True, eq=False)
+class Detect(Classifier):
+    kind = "Named"
+    names: list[str]
+    def _fit(self, x, y):
+        assert list(self.feature_names_in_) == self.names
+    def _suspicion(self, x):
+        return 1.0 * (x[:, self.names.index("bytes")] > 1900)
+
+class Poison(Named, Tampering):
+    def tamper(self, view, rng):
+        assert list(view.columns) == self.names
+        return view.rows
+
+class Defend(Named, Defence):
+    def defend(self, plan, defender):
+        assert list(defender.columns) == self.names
+        return plan
+
+@dataclass(frozen=True, kw_only=True)
+class Evade(Named, Perturbation):
+    def propose(self, target, x, y, box, rng):
+        assert list(target.columns) == self.names
+        return x
+"""
+
+
+def test_every_kind_of_part_is_given_the_names_of_its_columns(folder, monkeypatch):
+    run_trials_inline(monkeypatch)
+    (folder / "named.py").write_text(NAMED)
+    names = ["bytes", "seconds", "proto=tcp", "proto=udp"]
+    parts = {"detectors": "Detect", "poisons": "Poison", "defences": "Defend", "evasions": "Evade"}
+    axes = {axis: [{"name": f"named.py:{part}", "names": names}] for axis, part in parts.items()}
+    spec = {"seeds": 1, "experiment": [axes | {"controls": False}]}
+    assert fortinids.study(spec, plain_table(600), "out").results["recall"].to_list() == [1, 1]

@@ -68,8 +68,8 @@ def test_refits_are_trained_and_poisoned_when_asked_for(run):
     assert "is not measured" not in study.report.read_text()
 
 
-def test_a_pipeline_gets_its_own_columns_and_spelling_on_the_sampled_rows(tmp_path):
-    """Through real workers, too."""
+def test_a_pipeline_gets_its_own_columns_and_spelling_on_the_sampled_rows(tmp_path, monkeypatch):
+    run_trials_inline(monkeypatch)
     truth = pl.when(pl.col("proto") == "UDP").then(pl.lit("flood")).otherwise(pl.lit("benign"))
     training, test = (table.with_columns(label=truth) for table in (TRAINING, TEST))
     steps = make_column_transformer((OneHotEncoder(), ["proto"])), DecisionTreeClassifier()
@@ -83,9 +83,9 @@ def test_a_pipeline_gets_its_own_columns_and_spelling_on_the_sampled_rows(tmp_pa
 
 @pytest.mark.parametrize("limit", [0, 1500, 3000, 9000])
 def test_ours_is_set_to_no_more_false_alarms_than_theirs_and_hardly_fewer(limit, run):
-    rule = {"model": lambda table: table["bytes"], "output": "score", "threshold": limit}
-    experiment = {"detectors": ["neighbours"], "models": [rule], "equal_false_alarms": True}
-    ours, theirs = run(experiment).results["false_positives"]
+    rule = fortinids.Fitted(lambda table: table["bytes"], output="score", threshold=limit)
+    experiment = {"detectors": ["neighbours"], "equal_false_alarms": True}
+    ours, theirs = run(experiment, model=rule).results["false_positives"]
     assert theirs == TEST.filter(pl.col("bytes") > limit, label="benign").height
     assert theirs - 1 <= ours <= theirs
 

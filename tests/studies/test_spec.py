@@ -1,3 +1,7 @@
+import re
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from fortinids import InputError
@@ -84,3 +88,13 @@ def test_an_experiment_overrules_only_the_limits_that_it_states():
     spec, _ = load_spec({"protocol": {"attacker": {"padding": 3}}, "experiment": [experiment]})
     attacker = spec.protocols_of(spec.experiment[0])[0].attacker
     assert (attacker.padding, attacker.headers) == (3, False)
+
+
+@pytest.mark.parametrize("page", ["studies", "protocols", "extending"])
+def test_the_specs_in_the_manual_are_valid(page, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    for code in re.findall(r"(?ms)^```python\n(.*?)^```$", text):
+        Path("short.py").write_text(code)
+    specs = [tomllib.loads(block) for block in re.findall(r"(?ms)^```toml\n(.*?)^```$", text)]
+    assert [load_spec(spec) for spec in specs if "experiment" in spec]

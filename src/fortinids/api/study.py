@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 import polars as pl
+import polars.selectors as cs
 from pydantic import TypeAdapter, ValidationError
 
 from fortinids.errors import InputError, explain
@@ -23,6 +24,9 @@ from fortinids.studies.run import Run
 from fortinids.studies.runner import Progress
 from fortinids.studies.spec import Spec
 from fortinids.studies.store import FORMAT_VERSION
+
+_OPTIONAL_KEYS = "dataset", "test_dataset", "left_out_family"
+_MAIN_COLUMNS = "detector", "poison", "defence", "control", "evasion", "seed", "recall", "fpr", "f1"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +45,9 @@ class Study(Displayed):
 
     def _shown(self) -> dict[str, Any]:
         headline = self.summary["verdict"]["headline"]
-        main = "detector", "poison", "defence", "control", "evasion", "seed", "recall", "fpr", "f1"
-        return {"verdict": headline, "report": self.report, "results": self.results.select(main)}
+        keys = self.results.select(cs.by_name(_OPTIONAL_KEYS, require_all=False))
+        shown = [*(key.name for key in keys if key.count()), *_MAIN_COLUMNS]
+        return {"verdict": headline, "report": self.report, "results": self.results.select(shown)}
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:

@@ -41,6 +41,6 @@ class Context:
         return function(*arguments, self.rng(purpose))
 
     def _fit(self, detector: Choice, rows: Rows, names: tuple[str, ...]) -> Detector:
-        options = {"random_state": self.seed} | dict(detector.options)
-        unfitted = DETECTORS.build(detector).set_params(**options).name_columns(names)
+        seed = dict(detector.options).get("random_state", self.seed)
+        unfitted = DETECTORS.build(detector).set_params(random_state=seed).name_columns(names)
         return unfitted.learn(rows.x, rows.y)

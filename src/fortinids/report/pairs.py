@@ -106,9 +106,7 @@ def _rivals(real: Sequence[Case], shared: Callable[[Case], Hashable]) -> list[tu
 def _name(case: Case) -> str:
     trusted = case.swept_trusted_rows and f"{case.swept_trusted_rows} trusted"
     poisoned = case["poison"] != NONE and "poisoned"
-    return ", ".join(
-        filter(None, [case["detector_title"], poisoned, case["defence_title"], trusted])
-    )
+    return ", ".join(filter(None, [case.recipe, poisoned, trusted]))
 
 
 def _significance(pairs: Sequence[Pair]) -> Table:

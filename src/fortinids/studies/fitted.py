@@ -30,7 +30,7 @@ _NO_REFIT = "Leave out refit. It is then tested as it is, and poisoning is not m
 class GivenModel(Settings):
     """An entry of an experiment's `models`, before it has been matched to any flows."""
 
-    model: Annotated[InstanceOf[Fitted], PlainSerializer(lambda given: _name_of(given))]
+    model: InstanceOf[Fitted]
     refit: bool = False
     title: str | None = None
 
@@ -43,6 +43,12 @@ class GivenModel(Settings):
         if list(stated) == ["model"] and isinstance(stated["model"], Fitted):
             return own | stated
         return own | {"model": validated(Fitted, stated, "a model")}
+
+    def matched(self, flows: Sources) -> "FittedModel":
+        return FittedModel.of(self.model, flows, refit=self.refit, title=self.title)
+
+    def __str__(self) -> str:
+        return self.title or _name_of(self.model)
 
 
 def _name_of(given: Fitted) -> str:

@@ -103,6 +103,12 @@ def _families_to_leave_out(experiment: Experiment, flows: Flows) -> list[str]:
 def _check(
     flows: Flows, experiment: Experiment, protocol: Protocol, has_moves: bool, seed: int
 ) -> None:
+    if not experiment.fitted and (experiment.equal_false_alarms or not experiment.detectors):
+        what = "equal_false_alarms" if experiment.detectors else "an empty list of detectors"
+        raise InputError(
+            f"Experiment {experiment.title!r}: {what} needs a fitted model. Give one in `models`, "
+            "or with --model."
+        )
     check_frozen(protocol.frozen, flows.features.columns, DIALECTS[flows.schema.dialect])
     evades = any(
         issubclass(EVASIONS.find(choice.name), Disguise) for choice in experiment.named_evasions

@@ -8,7 +8,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from fortinids.attacks.evasion import EVASIONS, check_applies
 from fortinids.attacks.poisoning import POISONS
@@ -21,7 +29,7 @@ from fortinids.internal.settings import Settings
 from fortinids.io.outputs import PathLike
 from fortinids.model.loading import is_fitted
 from fortinids.studies.datasets import Dataset, Pair
-from fortinids.studies.fitted import FittedField, FittedModel, GivenModel
+from fortinids.studies.fitted import FittedModel, GivenModel
 from fortinids.training import Protocol, Recipe
 
 NONE, EACH = "none", "each"
@@ -64,6 +72,13 @@ def _swept(value: Any) -> list[Any]:
 def _protocols(given: Any) -> tuple[Protocol, ...]:
     try:
         return tuple(map(Protocol.model_validate, _swept(given)))
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+def _models(entries: Any) -> tuple[GivenModel, ...]:
+    try:
+        return tuple(map(GivenModel.model_validate, _listed(entries)))
     except ValidationError as error:
         raise ValueError(explain(error)) from None
 
@@ -117,9 +132,12 @@ class Experiment(Settings):
     protocol: Annotated[tuple[Protocol, ...], BeforeValidator(_protocols)] = (Protocol(),)
     """Keys that overrule the study's: one set of them, or several if a key is swept."""
     detectors: Annotated[tuple[Choice, ...], _axis(DETECTORS)] = (Choice(name=DEFAULT_CLASSIFIER),)
-    models: Annotated[tuple[GivenModel, ...], BeforeValidator(_listed)] = ()
-    """Models that are fitted already. `Spec.with_own_models` makes them `fitted`."""
-    fitted: tuple[FittedField, ...] = Field(default=(), exclude=True)
+    models: Annotated[
+        tuple[GivenModel | FittedModel, ...],
+        PlainValidator(_models),
+        PlainSerializer(lambda models: list(map(str, models))),
+    ] = ()
+    """Models that are fitted already: as given, until `Spec.with_own_models` has met the flows."""
     equal_false_alarms: bool = False
     """Whether to move each detector's threshold to the false alarms of the first of `models`."""
     poisons: Annotated[tuple[Choice | None, ...], _axis(POISONS, none=None), _NOT_EMPTY] = (None,)
@@ -147,14 +165,16 @@ class Experiment(Settings):
         """A detector that is fitted already is one of the `models`."""
         if not isinstance(given, Mapping):
             return given
-        if "fitted" in given:
-            raise ValueError("there is no key 'fitted'. Did you mean 'models'?")
         listed = _listed(given.get("detectors", ()))
         if not (fitted := list(filter(is_fitted, listed))):
             return given
         detectors = [entry for entry in listed if not is_fitted(entry)]
         models = _listed(given.get("models", ())) + fitted
         return {**given, "detectors": detectors, "models": models}
+
+    @property
+    def fitted(self) -> list[FittedModel]:
+        return [model for model in self.models if isinstance(model, FittedModel)]
 
     @property
     def named_defences(self) -> list[tuple[Choice, ...]]:
@@ -171,10 +191,6 @@ class Experiment(Settings):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        if not self.detectors and not self.models:
-            raise ValueError("detectors is empty. Name one, or leave the key out.")
-        if self.equal_false_alarms and not self.models:
-            raise ValueError("equal_false_alarms needs a fitted model to match. Give it in models.")
         for detector in self.detectors:
             for poison in filter(None, self.poisons):
                 POISONS.build(poison).check(DETECTORS.find(detector.name))
@@ -204,7 +220,8 @@ class Spec(Settings):
     def inputs(self) -> list[object]:
         """The files that it names, which no output may replace."""
         flows = [source for one in self.datasets.values() for source in (one.data, one.test)]
-        return flows + [given.model.file for one in self.experiment for given in one.models]
+        models = (model for one in self.experiment for model in one.models)
+        return flows + [given.model.file for given in models if isinstance(given, GivenModel)]
 
     @property
     def fitted(self) -> list[FittedModel]:
@@ -213,7 +230,7 @@ class Spec(Settings):
 
     def with_model(self, model: FittedModel) -> Self:
         """This study with a fitted model beside the detectors of each experiment."""
-        experiments = (e.model_copy(update={"fitted": (*e.fitted, model)}) for e in self.experiment)
+        experiments = (e.model_copy(update={"models": (*e.models, model)}) for e in self.experiment)
         return self.model_copy(update={"experiment": tuple(experiments)})
 
     def with_own_models(self, flows: Sources) -> Self:
@@ -221,10 +238,9 @@ class Spec(Settings):
 
         def adopted(experiment: Experiment) -> Experiment:
             models = (
-                FittedModel.of(given.model, flows, refit=given.refit, title=given.title)
-                for given in experiment.models
+                m.matched(flows) if isinstance(m, GivenModel) else m for m in experiment.models
             )
-            return experiment.model_copy(update={"fitted": (*models, *experiment.fitted)})
+            return experiment.model_copy(update={"models": tuple(models)})
 
         return self.model_copy(update={"experiment": tuple(map(adopted, self.experiment))})
 
