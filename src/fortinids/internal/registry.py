@@ -94,8 +94,10 @@ class Registry(Collection[str], Generic[PartT]):
                 f"{name} is no {self.kind}. Derive it from a base class of {self.kind}s, which "
                 "fortinids.extend has."
             )
-        declared = ((key, hint) for base in ours for key, hint in get_annotations(base).items())
-        constants = (key for key, hint in declared if get_origin(hint) is ClassVar)
+        origins: dict[str, object] = {
+            key: get_origin(hint) for base in ours for key, hint in get_annotations(base).items()
+        }
+        constants = (key for key, origin in origins.items() if origin is ClassVar)
         lacking = {*getattr(part, "__abstractmethods__", ())}
         if lacking := lacking | {key for key in constants if not hasattr(part, key)}:
             raise InputError(f"{name} is not complete. Define {listing(sorted(lacking))} in it.")
