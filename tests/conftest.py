@@ -3,6 +3,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from inline_workers import run_trials_inline
 from support import Ran
 
 import fortinids
@@ -88,6 +89,7 @@ def quick_audit(monkeypatch):
         kept = [each.model_copy(update={"detectors": each.detectors[:1]}) for each in deciding]
         return spec.model_copy(update={"experiment": kept or spec.experiment}), text
 
+    run_trials_inline(monkeypatch)
     for module in "fortinids.studies.run", "fortinids.api.audit":
         monkeypatch.setattr(f"{module}.load_spec", shortened)
 

@@ -17,13 +17,16 @@ from fortinids.internal.requirements import Requirement
 from fortinids.internal.settings import checked, listed
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
+from fortinids.model.loading import AnyModel
 from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.serving.scoring import Scoring
 from fortinids.simulation import simulate_days
+from fortinids.studies.beside import beside, describe_beside, with_refits
+from fortinids.studies.fitted import FittedModel, given_model
 from fortinids.studies.folder import MODEL
 from fortinids.studies.grid import expand
 from fortinids.studies.hosts import audit_incidents, benign_flows_per_day
-from fortinids.studies.recommend import MEASURES, describe_recommended, recommend
+from fortinids.studies.recommend import MEASURES, RECOMMENDED, describe, recommend
 from fortinids.studies.run import Run
 from fortinids.studies.runner import Progress
 from fortinids.studies.spec import load_spec
@@ -49,7 +52,7 @@ class Audit(Study):
 
     @property
     def passed(self) -> bool:
-        """Whether the recommended model meets every requirement."""
+        """Whether every requirement is met: by the user's own model, or else by the recommended."""
         return all(check["passed"] for check in self.summary["requirements"])
 
 
@@ -62,6 +65,7 @@ class _Given:
     """Where `flows` came from. They may be only a sample of these."""
     test: Flows | None = None
     attacks: Flows | None = None
+    model: FittedModel | None = None
 
 
 def audit(
@@ -73,6 +77,8 @@ def audit(
     attacks: Sources | None = None,
     trusted: Sources | None = None,
     test: Sources | None = None,
+    model: AnyModel | None = None,
+    refit: bool = False,
     split: SplitBy = "random",
     attacker: PathLike | Mapping[str, Any] | None = None,
     budget: Mapping[str, Any] | None = None,
@@ -91,13 +97,17 @@ def audit(
     Args:
         flows: Files, folders, globs or data frames, all of one format.
         output: A folder for the outputs of `study`, and for `model.fnids`.
-        require: Conditions on the recommended model, such as "robust_recall>=0.95".
+        require: Conditions such as "proved_recall>=0.95". They are on your `model` if you give
+            one, and otherwise on the recommended model.
         unlabelled: Take all flows for normal traffic, even if they have labels.
         attacks: Known attack flows of the same format. Without them, an audit of unlabelled
             flows uses simulated ones. With times and addresses, they are campaigns too.
         trusted: A few flows that a person has verified. If `flows` have no labels, those without
             one are benign.
         test: Flows to test on. Without them, some of `flows` are set aside for that.
+        model: A fitted model of your own, as `score` takes it, to audit as it is beside ours. It
+            has probably seen `flows`, so it needs `test`.
+        refit: Also train copies of `model`, to measure what poisoning does to it.
         split: Which to set aside: random flows, the latest ones, or those of some hosts.
         attacker: A TOML file, or a dictionary of that shape, with the attacker's limits.
         budget: Changes to those limits, such as {"padding": 40}.
@@ -121,7 +131,13 @@ def audit(
     }
     if test is not None and split != "random":
         raise InputError("--test and --split both choose the test flows. Give one or the other.")
-    inputs = [flows, attacks, trusted, test, attacker]
+    given = given_model(model, refit)
+    if given and test is None:
+        raise InputError(
+            "Your model has probably seen the training flows, so it needs test flows that it has "
+            "not. Give them with --test."
+        )
+    inputs = [flows, attacks, trusted, test, attacker, given and given.file]
     run = Run.of("audit", inputs, output, seed=seed, seeds=seeds, workers=workers, cluster=cluster)
 
     reading["max_rows"] = reading.get("max_rows") or _MAX_ROWS
@@ -130,6 +146,15 @@ def audit(
     )
     own_test = None if test is None else read_test(test, own, seed, reading)
     tests_attacks = bool(own_test and own_test.is_attack.any())
+    theirs = None
+    if given and own_test and test is not None:
+        if not tests_attacks:
+            raise InputError(
+                f"{own_test.account.source} has no labelled attacks, so it cannot show what your "
+                "model catches. Give test flows that have labels, with attacks among them."
+            )
+        theirs = FittedModel.of(given, test, refit=refit)
+        own_test = theirs.with_inputs(own_test, test)
     known = None if attacks is None else read_attacks(attacks, own.schema, seed)
     added = known.anonymous() if known else None
     spec, text, kind = run.spec, run.spec_text, "labelled"
@@ -146,13 +171,15 @@ def audit(
             rules["attack_pool"] = 0.0
         if only_tested or not added:
             spec = spec.without_attacks(keep_evasions=only_tested or tests_attacks)
+    spec = with_refits(spec, theirs) if theirs else spec
     changes = {"seeds": run.spec.seeds, "protocol": spec.protocol.model_copy(update=rules)}
     run = replace(run, spec=spec.model_copy(update=changes), spec_text=text)
 
     used = _for_trials(own, added, verified, own_test, 1 if only_tested else _TEST_ONE_IN)
     about = {"attacks": kind, "trusted": len(verified or ())}
     about["attacks_only_tested"] = only_tested and not tests_attacks
-    return _audit(run, used, _Given(own, flows, own_test, known), requirements, progress, about)
+    read = _Given(own, flows, own_test, known, theirs)
+    return _audit(run, used, read, requirements, progress, about)
 
 
 def demo(
@@ -207,13 +234,17 @@ def _audit(
     with run.runner(flows, progress) as runner:
         trials = list(dict.fromkeys(entry.trial for entry in entries))
         deciding = [trial for trial in trials if trial.evasions] or trials
-        outcomes = runner.run(deciding, still_to_come=len(trials) - len(deciding) + 1)
-        final = recommend(outcomes, flows)
-        # The final trial is the longest, so it starts first, and the others run beside it.
-        file = runner.run([final.trial, *trials])[final.trial].model or b""
-        results = runner.results([*entries, final])
-        about["recommended"] = describe_recommended(results)
-        about["requirements"] = [wanted.check(about["recommended"]) for wanted in requirements]
+        later = len(trials) - len(deciding) + (3 if given.model else 1)
+        final = recommend(runner.run(deciding, still_to_come=later), flows)
+        compared = beside(final.trial, given.model, flows) if given.model else []
+        # These trials are the longest, so they start first, and the others run beside them.
+        longest = [entry.trial for entry in (final, *compared)]
+        file = runner.run([*longest, *trials])[final.trial].model or b""
+        results = runner.results([*compared, *entries, final])
+        gated = about["recommended"] = describe(results.filter(experiment=RECOMMENDED))
+        if given.model:
+            gated = about["your_model"] = describe_beside(results, given.model)
+        about["requirements"] = [wanted.check(gated) for wanted in requirements]
         own, model = given.flows, Model.from_file(io.BytesIO(file))
         if per_day := benign_flows_per_day(own):
             about["recommended"]["benign_flows_per_day"] = per_day

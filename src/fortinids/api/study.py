@@ -14,10 +14,9 @@ from fortinids.errors import InputError, explain
 from fortinids.flows import Reading, Sources
 from fortinids.internal.display import Displayed
 from fortinids.io.outputs import PathLike
-from fortinids.model.fitted import Fitted
 from fortinids.model.loading import AnyModel
 from fortinids.studies.datasets import Data, Dataset, read_pairs
-from fortinids.studies.fitted import FittedModel
+from fortinids.studies.fitted import FittedModel, given_model
 from fortinids.studies.folder import REPORT, RESULTS, SUMMARY
 from fortinids.studies.grid import expand
 from fortinids.studies.run import Run
@@ -114,13 +113,12 @@ def study(
     """
     from fortinids.report.publishing import describe_datasets, publish  # It is slow to import.
 
-    if refit and model is None:
-        raise InputError("--refit is for the model that --model gives. Give one, or leave it out.")
+    given = given_model(model, refit)
     named = _named_datasets(data)
     sources = [source for one in named.values() for source in (one.data, one.test)]
     run = Run.of(
         spec,
-        [data, test, model.file if isinstance(model, Fitted) else model, *sources],
+        [data, test, given and given.file, *sources],
         output,
         seed=seed,
         seeds=seeds,

@@ -20,7 +20,7 @@ from fortinids.cli.options import (
     Seed,
     key_values,
 )
-from fortinids.cli.terminal import say, say_json, say_requirements, say_table
+from fortinids.cli.terminal import say, say_assumptions, say_json, say_requirements, say_table
 from fortinids.internal.text import counted, percent
 
 Output = Annotated[
@@ -77,9 +77,7 @@ def attack(
         _show_recall(result)
         _show_families(result)
         _show_weaknesses(result)
-        if result.assumptions:
-            say("\nThe proof assumes", "bold")
-            say("\n".join(f"- {sentence}" for sentence in result.assumptions))
+        say_assumptions(result.assumptions)
         if output:
             say(f"\nFlows that got through: {output}", wrap=False)
         say_requirements(result.requirements)

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 import fortinids
 from fortinids.cli import DONE, GATE_FAILED, summary
 from fortinids.cli.options import (
+    USUAL_MODEL,
     USUAL_READING,
     AttackerFile,
     Budget,
@@ -12,6 +13,7 @@ from fortinids.cli.options import (
     Files,
     Folder,
     Json,
+    ModelOptions,
     Reading,
     Seed,
     Seeds,
@@ -25,8 +27,9 @@ from fortinids.cli.terminal import trial_progress
 Require = Annotated[
     list[str] | None,
     Parameter(
-        help="A condition on the recommended model, such as 'robust_recall>=0.95'. If one fails, "
-        "the exit status is 1. Repeat for several."
+        help="A condition such as 'proved_recall>=0.95', on your --model if you give one, and "
+        "otherwise on the recommended model. If one fails, the exit status is 1. Repeat for "
+        "several."
     ),
 ]
 Attacks = Annotated[
@@ -52,6 +55,8 @@ def audit(
     attacks: Attacks = None,
     trusted: Trusted = None,
     test: summary.Test = None,
+    model: summary.Model = None,
+    refit: summary.Refit = False,
     split: Split = "random",
     attacker: AttackerFile = None,
     budget: Budget = None,
@@ -61,6 +66,7 @@ def audit(
     seed: Seed = 0,
     as_json: Json = False,
     reading: Reading = USUAL_READING,
+    options: ModelOptions = USUAL_MODEL,
 ) -> int:
     with trial_progress() as progress:
         outcome = fortinids.audit(
@@ -71,6 +77,8 @@ def audit(
             attacks=attacks,
             trusted=trusted,
             test=test,
+            model=summary.own_model(model, options),
+            refit=refit,
             split=split,
             attacker=attacker,
             budget=key_values("--budget", budget),

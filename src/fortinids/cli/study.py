@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -31,11 +30,6 @@ Datasets = Annotated[
     list[str] | None,
     Parameter(name="--dataset", help="NAME=FILES: one of several datasets. Repeat for each."),
 ]
-Model = Annotated[
-    Path | None,
-    Parameter(help="A fitted model's file, to test as it is beside the detectors. Needs --test."),
-]
-Refit = Annotated[bool, Parameter(help="Also train copies of a .fnids --model, to poison them.")]
 
 
 def study(
@@ -46,8 +40,8 @@ def study(
     data: Data = None,
     datasets: Datasets = None,
     test: summary.Test = None,
-    model: Model = None,
-    refit: Refit = False,
+    model: summary.Model = None,
+    refit: summary.Refit = False,
     seeds: Seeds = None,
     workers: Workers = None,
     cluster: Cluster = None,
@@ -56,18 +50,13 @@ def study(
     reading: Reading = USUAL_READING,
     options: ModelOptions = USUAL_MODEL,
 ) -> None:
-    if model is None and options != USUAL_MODEL:
-        raise fortinids.InputError(
-            "The options for a model of your own describe the one that --model gives. Give one, "
-            "or leave them out."
-        )
     with trial_progress() as progress:
         outcome = fortinids.study(
             spec,
             _named(datasets, data) if datasets else data,
             output,
             test=test,
-            model=model and options.applied(model),
+            model=summary.own_model(model, options),
             refit=refit,
             seeds=seeds,
             workers=workers,

@@ -46,7 +46,14 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: 
     Console().print(table)
 
 
-def say_requirements(checks: Sequence[Mapping[str, Any]]) -> None:
+def say_assumptions(sentences: Sequence[str]) -> None:
+    """Print what a proved figure takes for granted."""
+    if sentences:
+        say("\nThe proof assumes", "bold")
+        say("\n".join(f"- {sentence}" for sentence in sentences))
+
+
+def say_requirements(checks: Sequence[Mapping[str, Any]], whose: str = "") -> None:
     """Print whether each `--require` condition was met."""
     if checks:
         say()
@@ -54,7 +61,7 @@ def say_requirements(checks: Sequence[Mapping[str, Any]]) -> None:
         word, style = ("Met", "green") if check["passed"] else ("NOT MET", "bold red")
         value = check["value"]
         measured = f"{value:,}" if isinstance(value, int) else percent(value)
-        say(f"{word}: {check['requirement']} ({measured})", style)
+        say(f"{word}{whose}: {check['requirement']} ({measured})", style)
 
 
 @contextmanager

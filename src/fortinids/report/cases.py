@@ -110,6 +110,11 @@ class Case:
         return bool(self["control"] != NONE)
 
     @property
+    def is_refit(self) -> bool:
+        """Whether its detector is a copy of a user's fitted model, trained afresh."""
+        return bool(self["detector"].endswith(" refitted"))
+
+    @property
     def is_random_baseline(self) -> bool:
         return bool(self["evasion"].startswith(("noise", "moves-random")))
 

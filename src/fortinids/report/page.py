@@ -13,9 +13,12 @@ from fortinids.report.cases import Cases
 from fortinids.report.intervals import INTERVAL_NOTE
 from fortinids.report.observed import daily, timeline
 from fortinids.report.plots import map_of_flows
+from fortinids.report.proofs import family_table
 from fortinids.report.sections import files_of, sections
+from fortinids.report.tables import Table
 from fortinids.report.templating import environment
 from fortinids.report.verdict import HARMLESS, verdict
+from fortinids.report.your_model import comparison
 from fortinids.studies.spec import Spec
 from fortinids.training import Protocol
 
@@ -69,6 +72,7 @@ def build_report(
             attacker=spec.protocol.attacker if moves == "with moves" else None,
             split=spec.protocol.split,
             facts=facts,
+            tables=_opening_tables(about),
             sections=shown,
             picture=picture,
             trials=results["trial"].n_unique(),
@@ -78,3 +82,14 @@ def build_report(
         )
     )
     return Report(page, outcome, files)
+
+
+def _opening_tables(about: Mapping[str, Any]) -> dict[str, Table]:
+    """An audit's tables on the model to ship, and on the user's own."""
+    tables = {}
+    if (model := about.get("recommended")) and len(model["families"]) > 1:
+        tables["families"] = family_table({"": model})
+    if theirs := about.get("your_model"):
+        tables["beside"] = comparison(theirs)
+        tables["families_beside"] = family_table({"Yours,": theirs, "Ours,": theirs["ours"]})
+    return tables

@@ -37,7 +37,7 @@ def trusted_plots(cases: Cases) -> Iterator[Plot]:
     relevant = [
         c
         for c in cases.where(evasion=NONE)
-        if c["control"] in (NONE, "trusted-only") and c["poison"] != NONE
+        if c["control"] in (NONE, "trusted-only") and c["poison"] != NONE and c.finished
     ]
     if len({case["trusted_rows"] for case in relevant}) > 2:
         by_threat = grouped(relevant, lambda case: f"{case['detector_title']}: {case.threat}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fortinids.internal.text import counted
-from fortinids.report import contamination, robustness
+from fortinids.report import contamination, proofs, robustness
 from fortinids.report.cases import Cases, grouped
 from fortinids.report.comparisons import comparisons
 from fortinids.report.confusion import confusion_plots, confusion_tables
@@ -19,6 +19,7 @@ from fortinids.report.shipping import unshipped
 from fortinids.report.sweeps import Sweep, sweep_plots
 from fortinids.report.tables import Table
 from fortinids.report.unseen_families import left_out_plots, left_out_table
+from fortinids.studies.beside import BESIDE
 from fortinids.studies.recommend import RECOMMENDED
 from fortinids.studies.spec import NONE
 from fortinids.studies.sweeps import PROTOCOL
@@ -36,6 +37,8 @@ class Section:
     plots: Sequence[Plot] = ()
     """If there are any, they tell the story, and the `comparisons` are folded away."""
     budget_plots: Sequence[Plot] = ()
+    assumptions: Sequence[str] = ()
+    """What its proved figures take for granted."""
     tricks: Mapping[str, list[str]] | None = None
     tables: Sequence[Table] = ()
     comparisons: Sequence[Table] = ()
@@ -67,7 +70,7 @@ def _section(title: str, note: str, every: Cases, about: Mapping[str, Any]) -> S
     return Section(
         title,
         note,
-        is_what_if=is_attacked and title != RECOMMENDED,
+        is_what_if=is_attacked and title not in (RECOMMENDED, BESIDE),
         sizes={n: first[f"{n}_rows"] for n in ("training", "trusted", "validation", "test")},
         cautions=[
             *_failures(every),
@@ -76,7 +79,8 @@ def _section(title: str, note: str, every: Cases, about: Mapping[str, Any]) -> S
             *unshipped(cases, about),
         ],
         plots=[*_option_plots(cases), *left_out_plots(every), *confusion_plots(cases)],
-        budget_plots=list(robustness.budget_plots(cases)),
+        budget_plots=[*robustness.budget_plots(cases), *proofs.proof_plots(cases)],
+        assumptions=proofs.assumptions(cases),
         tricks=robustness.tricks(cases),
         tables=list(left_out_table(every)),
         comparisons=list(comparisons(list(cases))),

@@ -12,8 +12,11 @@ from fortinids.report.cases import Case, Cases, grouped
 from fortinids.report.datasets import dataset_findings
 from fortinids.report.hiding import hiding_costs
 from fortinids.report.observed import daily, observed
+from fortinids.report.proofs import equal_to_benign_words, family_words, proof_words
 from fortinids.report.shipping import Shipping, shipping
 from fortinids.report.unseen_families import left_out_findings
+from fortinids.report.your_model import your_model
+from fortinids.studies.beside import BESIDE
 from fortinids.studies.recommend import RECOMMENDED
 from fortinids.studies.spec import NONE
 from fortinids.training import Protocol
@@ -59,6 +62,8 @@ class Finding:
     """The steps of that defence, as the results name them."""
     trusted_rows: int = 0
     defence_failed: bool = False
+    is_refit: bool = False
+    """Whether the detector is a copy of the user's own model."""
 
     @property
     def harm(self) -> float:
@@ -125,15 +130,19 @@ def verdict(cases: Cases, about: Mapping[str, Any]) -> dict[str, Any]:
     """For each poison, the detector that it hurt most; for each detector, its worst evasion."""
     generalisation = list(dict.fromkeys([*dataset_findings(cases), *left_out_findings(cases)]))
     cases = cases.with_all_families()
-    found = grouped(_findings(cases), lambda finding: (finding.kind, finding.threat))
+    every = list(_findings(cases))
+    refitted = [f"{f.threat}. {f.damage} {f.remedy}" for f in every if f.is_refit]
+    found = grouped(every, lambda finding: (finding.kind, finding.threat))
     findings = list(map(_representative, found.values()))
     findings.sort(key=lambda finding: -finding.harm)
     headline = _NO_ATTACKS if about["attacks"] == "none" else _headline(findings, cases)
     if generalisation and not findings:
         headline = generalisation[0]
     return {
+        "your_model": your_model(about, refitted),
         "observed": observed(about),
         "advice": _advice(about) if "recommended" in about else None,
+        "proof": _proof(about) if "recommended" in about else [],
         "hiding": hiding_costs(about),
         "headline": headline + _lacking(findings, about),
         "generalisation": generalisation,
@@ -174,7 +183,8 @@ def _representative(findings: list[Finding]) -> Finding:
 
 
 def _findings(cases: Cases) -> Iterator[Finding]:
-    real = (c for c in cases if c.finished and not c.is_control and c["experiment"] != RECOMMENDED)
+    tried_out = (case for case in cases if case["experiment"] not in (RECOMMENDED, BESIDE))
+    real = (case for case in tried_out if case.finished and not case.is_control)
     settings = grouped(real, lambda case: tuple(case[key] for key in _SETTING))
     for group in settings.values():
         by_defence = grouped(
@@ -212,6 +222,7 @@ def _findings(cases: Cases) -> Iterator[Finding]:
             defence=best,
             trusted_rows=group[0]["trusted_rows"],
             defence_failed=any(not case.finished for case in tried),
+            is_refit=group[0].is_refit,
         )
 
 
@@ -245,6 +256,13 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
         return f"{damage} {max(harmful, key=lambda finding: finding.defence_failed).remedy}"
     rest = f", and ease {eased}" * bool(eased) + f"; none was tried for {untried}" * bool(untried)
     return f"{damage} Defences would undo {undone}{rest}."
+
+
+def _proof(about: Mapping[str, Any]) -> list[str]:
+    """What is proved of the recommended model, and where its pooled recall hides a weakness."""
+    model, has_incidents = about["recommended"], bool(hiding_costs(about))
+    unavoidable = equal_to_benign_words(model, has_incidents=has_incidents)
+    return list(filter(None, [proof_words(model), family_words(model), unavoidable]))
 
 
 def _advice(about: Mapping[str, Any]) -> str:

@@ -51,6 +51,17 @@ class GivenModel(Settings):
         return self.title or _name_of(self.model)
 
 
+def given_model(model: AnyModel | None, refit: bool) -> Fitted | None:
+    """The `model` argument of a study or an audit, in the form that tells its file."""
+    if model is None:
+        if refit:
+            raise InputError(
+                "--refit is for the model that --model gives. Give one, or leave it out."
+            )
+        return None
+    return model if isinstance(model, Fitted) else Fitted(model)
+
+
 def _name_of(given: Fitted) -> str:
     return Path(given.file).name if given.file else type(given.model).__name__
 

@@ -36,8 +36,9 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     """The trial that trains the model to ship, and assesses it as `attack` would.
 
     Its detector is that of the best trial on the validation rows, among those that had the
-    defences of `train`. Its defences are those of `train`, and any further one of that trial.
-    With no attack flows at all, the first trial is the best.
+    defences of `train`. If any of them can be proved, the best is among those. Its defences are
+    those of `train`, and any further one of that trial. With no attack flows at all, the first
+    trial is the best.
     """
     outcomes = {t: found for t, found in outcomes.items() if not t.fitted and not t.refitted}
     first = next(iter(outcomes))
@@ -50,9 +51,12 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     for trial in outcomes:
         if required <= {step.name for step in trial.recipe.defences}:
             candidates[trial.recipe].append(trial)
+    # A search can flatter a detector that is merely hard to search, and a proof cannot.
+    is_provable = any(o.records[0].get("validation_proved_recall") for o in outcomes.values())
+    attacked = "validation_proved_recall" if is_provable else "validation_robust_recall"
     best, *_ = min(
         candidates.values(),
-        key=lambda trials: fmean(_validation_error(outcomes[t].records[0]) for t in trials),
+        key=lambda some: fmean(_validation_error(outcomes[t].records[0], attacked) for t in some),
     )
 
     trusted = len(given_as("trusted", flows)) > 0
@@ -70,9 +74,9 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     return Entry(RECOMMENDED, final)
 
 
-def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
-    """The recommended model's recipe and measures, for the summary."""
-    row = results.filter(experiment=RECOMMENDED, evasion=NONE).row(0, named=True)
+def describe(results: pl.DataFrame) -> dict[str, Any]:
+    """The recipe and measures of the one trial in these results, for the summary."""
+    row = results.filter(evasion=NONE).row(0, named=True)
     if row["error"]:
         raise TrainingError(f"No detector could be trained on these flows. {row['error']}")
     title = row["detector_title"]
@@ -80,16 +84,23 @@ def describe_recommended(results: pl.DataFrame) -> dict[str, Any]:
         title += f" with {in_sentence(row['defence_title'])}"
     facts = "detector", "defence", "training_rows", "test_rows", "estimated_contamination"
     attacks = row["true_positives"] + row["false_negatives"]
-    moves = results.filter(experiment=RECOMMENDED)["evasion"].str.starts_with("moves").any()
-    about = {"title": title, "test_attacks": attacks, "real_moves": moves}
-    return about | {name: row[name] for name in (*facts, *MEASURES)}
+    return {
+        "title": title,
+        "test_attacks": attacks,
+        "real_moves": results["evasion"].str.starts_with("moves").any(),
+        **{name: row[name] for name in (*facts, *MEASURES, "no_proof")},
+        "families": {family.pop("family"): family for family in row["families"]},
+        "assumptions": row["proof_assumptions"],
+        "tricks": row["tricks"] or [],
+        "weak_features": row["weak_features"] or [],
+    }
 
 
-def _validation_error(record: Record) -> float:
+def _validation_error(record: Record, attacked: str) -> float:
     """False alarms plus misses, with half of the attacks plain and half disguised."""
     if "error" in record:
         return float("inf")
     if record["validation_robust_recall"] is None:
         return 0
-    recall = (record["validation_recall"] + record["validation_robust_recall"]) / 2
+    recall = (record["validation_recall"] + (record[attacked] or 0)) / 2
     return float(record["validation_fpr"] + 1 - recall)

@@ -30,7 +30,8 @@ _RATES = (
     "accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr", "robust_recall",
     "transfer_success", "newly_wrong", "poison_caught", "good_rows_kept", "validation_recall",
     "validation_fpr", "validation_robust_recall", "backdoor_success", "estimated_contamination",
-    "threshold", "eps", "contamination", "training_seconds", "evasion_seconds", *MEASURES,
+    "threshold", "eps", "contamination", "training_seconds", "evasion_seconds",
+    "validation_proved_recall", *MEASURES,
 )  # fmt: skip
 _COUNTS = (
     "seed", "rounds", "true_positives", "false_positives", "false_negatives", "true_negatives",

@@ -287,6 +287,7 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
             record["validation_recall"] = metrics.recall
             record["validation_fpr"] = metrics.fpr
             record["validation_robust_recall"] = validation.robust_recall
+            record["validation_proved_recall"] = validation.measures["proved_recall"]
     return records
 
 
