@@ -32,6 +32,7 @@ from fortinids.studies.runner import Progress
 from fortinids.studies.spec import load_spec
 from fortinids.training.inputs import read_attacks, read_test, read_with_trusted, simulated_attacks
 from fortinids.training.splitting import MIN_ROWS_PER_CLASS, joined
+from fortinids.training.threshold_checks import check_threshold
 
 SplitBy = Literal["random", "time", "host"]
 
@@ -246,6 +247,7 @@ def _audit(
             gated = about["your_model"] = describe_beside(results, given.model)
         about["requirements"] = [wanted.check(gated) for wanted in requirements]
         own, model = given.flows, Model.from_file(io.BytesIO(file))
+        check_threshold(model, own.account.source, is_adjustable=False)
         if per_day := benign_flows_per_day(own):
             about["recommended"]["benign_flows_per_day"] = per_day
             about["recommended"]["false_alarms_per_day"] = per_day * about["recommended"]["fpr"]

@@ -47,7 +47,8 @@ def build_report(
     """
     cases = Cases.of(results)
     moves = "with moves" if results["evasion"].str.starts_with("moves").any() else "without moves"
-    notes = {e.title: e.note for e in spec.experiment if e.note and e.only in (None, moves)}
+    applies = None, moves, "with hosts"
+    notes = {e.title: e.note for e in spec.experiment if e.note and e.only in applies}
     shown = list(sections(cases, notes, about))
     protocols = map(Protocol.model_validate_json, results["protocol"].unique(maintain_order=True))
     outcome = verdict(cases, about)

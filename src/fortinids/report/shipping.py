@@ -25,6 +25,8 @@ def shipping(defence: str, trusted_rows: int, about: Mapping[str, Any]) -> Shipp
         about: The audit's summary.
     """
     model, given = about["recommended"], about["trusted"]
+    if "hold-back" in _names(defence):
+        return Shipping(False, "It is for retraining: give `train` the model in use as --previous.")
     if lacking := _names(defence) - _names(model["defence"]):
         (detector,) = _names(model["detector"])
         is_classifier = DETECTORS.find(detector).needs_labels

@@ -57,7 +57,9 @@ def _trials_of(
     experiment: Experiment, protocol: Protocol, seeds: range, flows: Flows
 ) -> Iterator[Trial]:
     has_moves = moves_in(flows, protocol.attacker) is not None
-    if experiment.only and has_moves != (experiment.only == "with moves"):
+    has_hosts = flows.connections["source"].count() > 0
+    applies = {"with moves": has_moves, "without moves": not has_moves, "with hosts": has_hosts}
+    if experiment.only and not applies[experiment.only]:
         return
     _check(flows, experiment, protocol, has_moves, seeds[0])
     poisons = tuple(
@@ -68,7 +70,6 @@ def _trials_of(
     if protocol.validation_share and protocol.test_seed is None:
         # Otherwise one seed's test rows would help to choose, as another's validation rows.
         protocol = protocol.model_copy(update={"test_seed": seeds[0]})
-    has_hosts = flows.connections["source"].count() > 0
     left_out = [None, *_families_to_leave_out(experiment, flows)]
     counts = experiment.trusted_rows or [protocol.trusted_rows]
     for seed, count, family in itertools.product(seeds, counts, left_out):

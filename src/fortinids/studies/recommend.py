@@ -11,6 +11,7 @@ from fortinids.attacks.evasion import default_evasions
 from fortinids.attacks.moves import moves_in
 from fortinids.defences import default_defences
 from fortinids.detectors import DETECTORS
+from fortinids.detectors.context import Context
 from fortinids.errors import TrainingError
 from fortinids.evaluation import assessment
 from fortinids.flows import Flows
@@ -18,7 +19,8 @@ from fortinids.internal.text import in_sentence
 from fortinids.studies.grid import Entry
 from fortinids.studies.spec import NONE
 from fortinids.studies.trial import Outcome, Record, Trial
-from fortinids.training import Recipe
+from fortinids.training import Recipe, Split
+from fortinids.training.screening import can_limit_hosts
 from fortinids.training.splitting import given_as
 
 RECOMMENDED = "The recommended model"
@@ -61,7 +63,9 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
 
     trusted = len(given_as("trusted", flows)) > 0
     further = [step for step in best.recipe.defences if step.name not in required]
-    defences = *default_defences(labelled=labelled, trusted=trusted, moves=moves), *further
+    hosts = not labelled and can_limit_hosts(Split.of(flows), Context(best.seed))
+    usual = default_defences(labelled=labelled, trusted=trusted, moves=moves, hosts=hosts)
+    defences = *usual, *further
     evasions = default_evasions(DETECTORS.find(best.recipe.detector.name), moves=moves)
     test_rows = _MAX_GIVEN_TEST_ROWS if len(given_as("test", flows)) else _MAX_TEST_ROWS
     final = Trial(

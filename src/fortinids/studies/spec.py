@@ -148,8 +148,8 @@ class Experiment(Settings):
     trusted_rows: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=100)] = ()
     """Run it with each of these numbers of trusted rows."""
     controls: bool = True
-    only: Literal["with moves", "without moves"] | None = None
-    """Run it only if an attacker's moves are known for the flows, or only if they are not."""
+    only: Literal["with moves", "without moves", "with hosts"] | None = None
+    """Run it only if an attacker's moves are known, or are not, or if the flows have sources."""
     leave_out: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     """Also run it without each of these families in training. `EACH` stands for all of them."""
     family_confusion: bool = False

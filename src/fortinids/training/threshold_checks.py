@@ -24,11 +24,12 @@ def is_silenced(model: Model) -> bool:
     return model.threshold >= 1 or (is_tied and model.threshold > _SURE)
 
 
-def check_threshold(model: Model, source: str) -> None:
+def check_threshold(model: Model, source: str, *, is_adjustable: bool = True) -> None:
     """Refuse a threshold that poison has set, and warn of one that poison may have set.
 
     Attacks among the calibration rows use up the false-alarm budget, and the threshold then lands
     above most attacks. Only trusted rows can show that the doubted rows really are poison.
+    `is_adjustable` says whether the command has --false-alarms, so that the advice can name it.
     """
     facts, is_classifier = model.training, model.detector.needs_labels
     if not (rate := facts["false_alarms"]):
@@ -40,11 +41,12 @@ def check_threshold(model: Model, source: str) -> None:
     # An estimate of contamination from so few rows can be out by about three of them.
     margin = 0 if is_classifier else 3 / max(trusted, 1)
     if is_unverified and trusted and doubted > max(rate, margin):
+        more = f"Verify {needed - trusted:,} more"
         raise InputError(
             f"{source}: about {percent(doubted)} of the flows seem to be poison, so only trusted "
             f"flows can set the threshold. A false-alarm rate of {percent(rate)} takes {needed:,} "
             f"benign ones, drawn at random, and it has {trusted:,}. "
-            + _remedies(needed - trusted, trusted, is_classifier)
+            + (_remedies(more, trusted, is_classifier) if is_adjustable else f"{more}.")
         )
     if is_silenced(model):
         raise InputError(
@@ -72,8 +74,8 @@ def check_threshold(model: Model, source: str) -> None:
         )
 
 
-def _remedies(missing: int, trusted: int, is_classifier: bool) -> str:
-    ways = [f"Verify {missing:,} more"]
+def _remedies(more: str, trusted: int, is_classifier: bool) -> str:
+    ways = [more]
     if (lowest := lowest_rate_for(trusted)) <= _HIGHEST_USEFUL_RATE:
         digits = 1 - math.floor(math.log10(lowest))
         ways.append(f"ask for --false-alarms {math.ceil(lowest * 10**digits) / 10**digits:g}")
