@@ -61,7 +61,7 @@ def decided(is_safe, is_unsafe, flow):
 
 def race(title, model, attacks):
     x = model.encoder.transform(attacks.features)
-    bounds = moves_for(attacks.schema, model.encoder.numbers, Attacker()).bounds(x)
+    bounds = moves_for(attacks.schema, model.encoder, Attacker()).bounds(x)
     low, high, flow = bounds.low.astype(float), bounds.high.astype(float), bounds.row
     scorer = model.detector.as_trees()
     ours, found = seconds(lambda: Prover(scorer).search(low, high, 0.5, flow), repeats=1)

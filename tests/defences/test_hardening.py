@@ -49,7 +49,7 @@ def test_small_moves_do_not_turn_benign_flows_into_alerts(models):
     _, hardened, sensor = models
     flows = read_flows(sensor(only(NEW, ~IS_ATTACK)), like=hardened.schema)
     x = hardened.encoder.transform(flows.features)
-    moves = moves_for(flows.schema, hardened.encoder.numbers, Attacker())
+    moves = moves_for(flows.schema, hardened.encoder, Attacker())
     moved = moves.times(0.1).apply(x, moves.draw(len(x), np.random.default_rng(0)))
     before, after = ((hardened.detector.suspicion(rows) > 0.5).mean() for rows in (x, moved))
     assert after < before + 0.02

@@ -201,7 +201,7 @@ def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
 
 
 def _check_attackable(model: Model, flows: Flows, attacker: Attacker) -> None:
-    if moves_for(flows.schema, model.encoder.numbers, attacker) is None:
+    if moves_for(flows.schema, model.encoder, attacker) is None:
         if missing := missing_for_moves(flows.schema, model.encoder.numbers):
             cause, remedy = "The model does without", "Train it with that column"
             if model.schema.verbatim:

@@ -65,8 +65,9 @@ def _sample(rows: Indices) -> Indices:
 def _trick(model: Model, moves: Moves, x: Matrix, family: str, at_best: float) -> str:
     """The same one move for all of a family's flows: the smallest that does nearly the best."""
     settings = np.array([amounts for level in _LEVELS for amounts in moves.alone(level)])
-    moved = moves.apply(np.tile(x, (len(settings), 1)), np.repeat(settings, len(x), axis=0))
-    hidden = (model.detector.suspicion(moved) <= model.threshold).reshape(-1, len(x)).mean(axis=1)
+    rows, amounts = np.tile(x, (len(settings), 1)), np.repeat(settings, len(x), axis=0)
+    scores, _ = moves.worst(model.detector.suspicion, rows, amounts, model.threshold)
+    hidden = (scores <= model.threshold).reshape(-1, len(x)).mean(axis=1)
     if hidden.max() < at_best / 2:
         return f"No single move hides many {family} flows, but a mix hides {percent(at_best)}."
     at = int(np.argmax(hidden >= 0.9 * hidden.max()))

@@ -44,6 +44,8 @@ def zeek(capture: Capture) -> pl.DataFrame:
         (has("fwd", "RST"), "RSTO"),
         (_ALWAYS, "S1"),
     )
+    # Zeek leaves the duration and the payload unset if no time passed, as with a single packet.
+    is_timed = pl.when(pl.col("all_seconds") > 0)
     return summarise(Capture(packets, capture.flows), history=history).select(
         (pl.col("start") / SECOND).alias("ts"),
         pl.format("C{}", "flow").alias("uid"),
@@ -53,9 +55,9 @@ def zeek(capture: Capture) -> pl.DataFrame:
         pl.col("dst_port").alias("id.resp_p"),
         proto=PROTOCOL_NAME,
         service=SERVICE,
-        duration="all_seconds",
-        orig_bytes="fwd_payload",
-        resp_bytes="bwd_payload",
+        duration=is_timed.then("all_seconds"),
+        orig_bytes=is_timed.then("fwd_payload"),
+        resp_bytes=is_timed.then("bwd_payload"),
         conn_state=state,
         missed_bytes=0,
         history="history",

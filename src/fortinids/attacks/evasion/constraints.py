@@ -67,7 +67,7 @@ class Constraints:
         within the training range. Otherwise anything may move either way.
         """
         x, key = rows.x, DIALECTS[schema.dialect].key
-        moves = moves_for(schema, encoder.numbers, threat.attacker)
+        moves = moves_for(schema, encoder, threat.attacker)
         is_frozen = np.isin([*map(key, encoder.sources)], [*map(key, threat.frozen)])
         x = x.clip(*usual_range(x))  # One huge value must not set the budget of its column.
         std = x.std(axis=0, dtype=np.float64) * (encoder.is_perturbable & ~is_frozen)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -74,7 +75,8 @@ class MoveSearch(Disguise):
             tried = _next_moves(
                 moves, best[rows], best[scores <= target.threshold], spent / self.queries, rng
             )
-            answers = self._feedback(target, moves.apply(x[rows], tried)).reshape(-1, tries)
+            feedback = partial(self._feedback, target)
+            answers = moves.worst(feedback, x[rows], tried, scores[rows])[0].reshape(-1, tries)
             lowest = answers.argmin(axis=1) + tries * np.arange(len(caught))
             # Ties cross the flat parts of trees.
             better = answers.ravel()[lowest] <= scores[caught]

@@ -39,7 +39,7 @@ class MoveGradient(Disguise):
         for _ in range(self.starts):
             start = moves.draw(len(x), rng).astype(np.float32)
             end = in_blocks(lambda *block: _descend(scorer, moves, self.steps, *block), x, start)
-            scores = target.detector.suspicion(moves.apply(x, end.astype(np.float64)))
+            scores, _ = moves.worst(target.detector.suspicion, x, end.astype(np.float64), lowest)
             best[scores < lowest], lowest = end[scores < lowest], np.minimum(scores, lowest)
         return best
 

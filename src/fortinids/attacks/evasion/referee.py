@@ -25,7 +25,7 @@ class Attempt:
     """What came of an evasion, for each row."""
 
     x: Matrix
-    """The rows as the attacker would send them."""
+    """The rows as the attacker would send them. Of a split flow, its most suspicious piece."""
     scores: Scores
     changed: Mask
     cost: Scores
@@ -98,11 +98,14 @@ def _disguised(
     amounts = np.nan_to_num(evasion.propose(target, moves, x, rng)).clip(0, 1)
 
     def evades(rows: Indices, tried: Amounts) -> Mask:
-        return target.detector.suspicion(moves.apply(x[rows], tried)) <= target.threshold
+        scores, _ = moves.worst(target.detector.suspicion, x[rows], tried, target.threshold)
+        return scores <= target.threshold
 
     if cheapest and not evasion.is_control:
         through = np.flatnonzero(evades(np.arange(len(x)), amounts))
         amounts[through] = minimised(
             moves, amounts[through], lambda rows, k: evades(through[rows], k)
         )
-    return moves.apply(x, amounts), evasion.times * moves.cost(amounts)
+    return moves.worst(target.detector.suspicion, x, amounts)[1], evasion.times * moves.cost(
+        amounts
+    )

@@ -1,59 +1,48 @@
 """What a real attacker does to a flow, and what that does to each dialect's columns."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import polars as pl
 
-from fortinids.attacks.moves.attacker import Attacker
-from fortinids.attacks.moves.base import Moves
-from fortinids.attacks.moves.cicflowmeter import CICFlowMeterMoves
-from fortinids.attacks.moves.counters import (
-    ArgusMoves,
-    KDDMoves,
-    NfdumpMoves,
-    SuricataMoves,
-    ZeekMoves,
-)
+from fortinids.attacks.moves.attacker import Attacker, Move
+from fortinids.attacks.moves.base import Bounds, Moves, Owner, Ownership, Pieces
 from fortinids.attacks.moves.declared import DeclaredMoves
-from fortinids.attacks.moves.netflow import NetFlowMoves
-from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.statistics import NfstreamMoves, RTIoTMoves, UNSWMoves
+from fortinids.attacks.moves.meters import MOVES
+from fortinids.features.encoder import Encoder
 from fortinids.flows import Flows, Schema
 from fortinids.flows.dialects import DIALECTS
 
-__all__ = ["MOVES", "Attacker", "Moves", "missing_for_moves", "moves_for", "moves_in"]
-
-MOVES: dict[str, type[PacketMoves]] = {
-    "cicflowmeter": CICFlowMeterMoves,
-    "cicflowmeter-corrected": CICFlowMeterMoves,
-    "cicflowmeter-python": CICFlowMeterMoves,
-    "netflow": NetFlowMoves,
-    "zeek": ZeekMoves,
-    "kdd": KDDMoves,
-    "suricata": SuricataMoves,
-    "nfdump": NfdumpMoves,
-    "argus": ArgusMoves,
-    "nfstream": NfstreamMoves,
-    "unsw-nb15": UNSWMoves,
-    "rt-iot2022": RTIoTMoves,
-}
+__all__ = [
+    "MOVES",
+    "Attacker",
+    "Bounds",
+    "Move",
+    "Moves",
+    "Owner",
+    "Ownership",
+    "Pieces",
+    "missing_for_moves",
+    "moves_for",
+    "moves_in",
+]
 
 
-def moves_for(schema: Schema, numbers: Collection[str], attacker: Attacker) -> Moves | None:
-    """The moves on rows that begin with the columns `numbers`, or None if none are known."""
+def moves_for(schema: Schema, encoder: Encoder, attacker: Attacker) -> Moves | None:
+    """The moves on the rows of an encoder, or None if none are known."""
     dialect = DIALECTS[schema.dialect]
-    positions = {dialect.key(name): at for at, name in enumerate(numbers)}
+    positions = {dialect.key(name): at for at, name in enumerate(encoder.numbers)}
     if attacker.columns:
-        return DeclaredMoves.of(attacker, dialect, positions)
+        return DeclaredMoves.of(attacker, dialect, positions, encoder)
     kind = MOVES.get(schema.dialect)
-    if kind is None or missing_for_moves(schema, numbers):
+    if kind is None or missing_for_moves(schema, encoder.numbers):
         return None
-    return kind(attacker, positions, dialect, schema.units)
+    return kind(attacker, positions, encoder, dialect, schema.units)
 
 
 def moves_in(flows: Flows, attacker: Attacker) -> Moves | None:
     """The moves that a model of these flows would be open to, or None if none are known."""
-    return moves_for(flows.schema, varying_numbers(flows), attacker)
+    numbers = dict.fromkeys(varying_numbers(flows), 0.0)
+    return moves_for(flows.schema, Encoder(numbers=numbers, categories={}), attacker)
 
 
 def varying_numbers(flows: Flows) -> list[str]:

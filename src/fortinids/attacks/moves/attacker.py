@@ -2,17 +2,33 @@
 
 import tomllib
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from fortinids.errors import InputError, explain
-from fortinids.internal.settings import Rate, Settings, Size
+from fortinids.errors import InputError, choices, explain
+from fortinids.internal.settings import Count, Rate, Settings, Size, listed
 from fortinids.io.outputs import PathLike
 
 MTU = 1460
 """The most payload in a packet."""
+
+
+class Move(StrEnum):
+    """Something that the sender of a flow can do to it."""
+
+    PADDING = "padding"
+    PACKETS = "packets"
+    DELAY = "delay"
+    PIECES = "pieces"
+    TTL = "ttl"
+    WINDOW = "window"
+    TOS = "tos"
+    OPTIONS = "options"
+    FLAGS = "flags"
+    CLOSING = "closing"
 
 
 class MutableColumn(Settings):
@@ -32,6 +48,16 @@ def _named(columns: Any) -> Any:
     return columns
 
 
+def _moves(names: Any) -> Any:
+    if not isinstance(names, str | list | tuple):
+        return names
+    folded = [str(name).strip().casefold() for name in listed(names)]
+    for name in folded:
+        if name not in tuple(Move):
+            raise ValueError(f"there is no move {name!r}. {choices(name, map(str, Move))}")
+    return [move for move in Move if move in folded]
+
+
 class Attacker(Settings):
     """The budget of one who sends a flow. To keep the attack working, they can only add to it."""
 
@@ -46,7 +72,15 @@ class Attacker(Settings):
     stretch: Annotated[float, Field(ge=1)] = 100
     """How many times longer the flow may take."""
     headers: bool = True
-    """Whether the attacker also chooses the TTL and the TCP window."""
+    """Whether the attacker sets the TTL, type of service, window, options, flags and closing."""
+    pieces: Count = 4
+    """Into how many flows the attacker may split one on purpose."""
+    only: Annotated[tuple[Move, ...] | None, BeforeValidator(_moves)] = None
+    """The moves that the attacker may make, if not all."""
+    active_timeout: Size | None = None
+    """Seconds after which the sensor ends any flow, if not its default. 0 is never."""
+    idle_timeout: Size | None = None
+    """Seconds of silence after which the sensor ends a flow, if not its default. 0 is never."""
     columns: Annotated[tuple[MutableColumn, ...], BeforeValidator(_named)] = ()
     """For any other table: the columns that can change. They take the place of the moves above."""
 
@@ -63,6 +97,46 @@ class Attacker(Settings):
         except ValidationError as error:
             raise InputError(f"{name}: {explain(error)}") from None
 
+    @property
+    def moves(self) -> frozenset[Move]:
+        """The moves for which there is any budget."""
+        budgets = {
+            Move.PADDING: self.padding >= 1,
+            Move.PACKETS: self.packets >= 1,
+            Move.DELAY: self.seconds > 0 and self.stretch > 1,
+            Move.PIECES: self.pieces > 1,
+        }
+        allowed = Move if self.only is None else self.only
+        return frozenset(move for move in allowed if budgets.get(move, self.headers))
+
+    def limit(self, move: Move) -> float:
+        """The most bytes of padding, packets, seconds of delay or cuts; else 1. Without it, 0."""
+        limits = {
+            Move.PADDING: self.padding,
+            Move.PACKETS: self.packets,
+            Move.DELAY: self.seconds,
+            Move.PIECES: self.pieces - 1,
+        }
+        return limits.get(move, 1) if move in self.moves else 0
+
+    def in_words(self) -> str:
+        """What the attacker may do, as a list in one line."""
+        if self.columns:
+            return "; ".join(f"{c.name} {c.direction} by up to {c.by:g}" for c in self.columns)
+        words = {
+            Move.PADDING: f"up to {self.padding:g} bytes of padding on each packet",
+            Move.PACKETS: f"{self.packets:g} more packets of up to {self.packet_size:g} bytes",
+            Move.DELAY: f"{self.seconds:g} s of delay, at most {self.stretch:g} times slower",
+            Move.PIECES: f"splitting into {self.pieces} flows",
+            Move.TTL: "any TTL",
+            Move.WINDOW: "any TCP window",
+            Move.TOS: "any type of service",
+            Move.OPTIONS: "any TCP options",
+            Move.FLAGS: "any PSH, URG, ECE and CWR flags",
+            Move.CLOSING: "any way of closing",
+        }
+        return "; ".join(words[move] for move in Move if move in self.moves) or "no moves"
+
     def times(self, factor: float) -> Self:
         """An attacker with every budget multiplied."""
         amounts = {
@@ -70,4 +144,5 @@ class Attacker(Settings):
         }
         columns = tuple(c.model_copy(update={"by": factor * c.by}) for c in self.columns)
         rest = {"stretch": 1 + factor * (self.stretch - 1), "headers": self.headers and factor > 0}
-        return self.model_copy(update=amounts | rest | {"columns": columns})
+        pieces = 1 + int(factor * (self.pieces - 1) + 1e-9)
+        return self.model_copy(update=amounts | rest | {"columns": columns, "pieces": pieces})

@@ -1,14 +1,16 @@
-"""The base class of moves: from the amount of each move to rows that are valid flows."""
+"""The base class of moves: from the amount of each move to valid flows, and bounds on them all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fortinids.attacks.moves.attacker import Attacker
-from fortinids.internal.arrays import Mask, Matrix, Scores
+from fortinids.features.encoder import Encoder
+from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix, Scores
 
 Amounts = Scores
 """How much of each move is made, of shape (rows, moves): 0 is none, 1 the whole budget."""
@@ -16,6 +18,46 @@ Values = Any
 """A value for each row, in NumPy or JAX."""
 
 _SMALLEST_COST = 1e-3
+_LEVELS = np.linspace(0, 1, 2**14 + 1)[1:]
+_DRAWS = np.concatenate([0 * _LEVELS, 0 * _LEVELS + 1, _LEVELS, 1000.0**-_LEVELS])
+
+
+class Owner(StrEnum):
+    """Who decides a column's value."""
+
+    SET = "set by the sender"
+    MOVED = "moved by the sender"
+    FIXED = "out of the sender's reach"
+
+
+class Ownership(NamedTuple):
+    """A column's owner, and why. One that is not `bounded` takes its whole range in a proof."""
+
+    column: str
+    owner: Owner
+    reason: str
+    bounded: bool
+
+
+class Bounds(NamedTuple):
+    """Closed boxes, sorted by `row`. Every disguise of a row has a piece in one of its boxes."""
+
+    row: Indices
+    low: Matrix
+    high: Matrix
+
+    def hull(self) -> "Bounds":
+        """One box for each row, around all of its boxes."""
+        rows, starts = np.unique(self.row, return_index=True)
+        low, high = np.minimum.reduceat(self.low, starts), np.maximum.reduceat(self.high, starts)
+        return Bounds(rows, low, high)
+
+
+class Pieces(NamedTuple):
+    """The records that a sensor writes for disguised flows, sorted by the `row` that they hide."""
+
+    row: Indices
+    x: Matrix
 
 
 @dataclass(frozen=True)
@@ -25,6 +67,8 @@ class Moves(ABC):
     attacker: Attacker
     positions: Mapping[str, int]
     """Where each number is in the encoded rows, by its dialect's key."""
+    encoder: Encoder = field(compare=False)
+    """Smooth moves make no use of it, so what JAX compiles for one encoder serves another."""
 
     def __hash__(self) -> int:
         return hash((type(self), self.attacker, *self.positions.items()))
@@ -34,9 +78,32 @@ class Moves(ABC):
     def is_free(self) -> Mask:
         """For each move, whether it chooses among options and spends no budget."""
 
+    @property
+    @abstractmethod
+    def owners(self) -> tuple[Ownership, ...]:
+        """The owner of each column of the encoded rows."""
+
+    @property
+    @abstractmethod
+    def assumptions(self) -> tuple[str, ...]:
+        """What must be true for the `bounds` to hold, in sentences."""
+
+    @property
+    def witnesses(self) -> tuple[str, ...]:
+        """The ways to name one piece of a split flow. `bounds` covers the piece that one names."""
+        return ("the whole flow",)
+
     @abstractmethod
     def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
-        """The new values of the columns that change. If `smooth`, nothing is rounded."""
+        """The new values of the columns that change. If `smooth`, nothing is rounded or split."""
+
+    @abstractmethod
+    def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
+        """Boxes around all disguises of the rows `x`, however the budget is spent.
+
+        A row is proved caught if, for any one of the `witnesses`, all of its boxes are. `fine`
+        boxes are more, and smaller.
+        """
 
     @abstractmethod
     def describe(self, amounts: Amounts) -> str:
@@ -51,15 +118,33 @@ class Moves(ABC):
         return np.zeros(x.shape[1], bool)
 
     def apply(self, x: Values, amounts: Values, *, smooth: bool = False) -> Values:
-        """The rows `x` after the moves. If `smooth`, nothing is rounded, so a gradient exists."""
-        if isinstance(x, np.ndarray) and isinstance(amounts, np.ndarray):
-            moved, largest = x.copy(), np.finfo(np.float32).max
-            for position, values in self.changes(x, amounts, smooth=smooth).items():
-                moved[:, position] = np.clip(values, -largest, largest)
-            return moved
+        """The rows `x` after the moves; of a split flow, the piece with its largest packets.
+
+        If `smooth`, nothing is rounded or split, so that a gradient exists.
+        """
         changed = self.changes(x, amounts, smooth=smooth)
+        if isinstance(x, np.ndarray) and isinstance(amounts, np.ndarray):
+            return with_changes(x, changed)
         xp = amounts.__array_namespace__()
         return xp.stack([changed.get(at, x[:, at]) for at in range(x.shape[1])], axis=1)
+
+    def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
+        """Every record of the rows `x` after the moves."""
+        return Pieces(np.arange(len(x)), self.apply(x, amounts))
+
+    def worst(
+        self,
+        score: Callable[[Matrix], Scores],
+        x: Matrix,
+        amounts: Amounts,
+        enough: Scores | float = np.inf,
+    ) -> tuple[Scores, Matrix]:
+        """The highest score among each disguised row's pieces, and the piece that has it.
+
+        Once a piece scores over `enough`, the row's other pieces may be left unscored.
+        """
+        moved = self.apply(x, amounts)
+        return score(moved), moved
 
     def times(self, factor: float) -> Self:
         """The same moves, with every budget multiplied."""
@@ -72,13 +157,20 @@ class Moves(ABC):
 
     def draw(self, rows: int, rng: np.random.Generator) -> Amounts:
         """Random amounts: each is 0, at its limit, anywhere between, or anywhere on a log scale."""
-        level = rng.random((rows, len(self.is_free)))
-        kind = rng.integers(4, size=level.shape)
-        return np.select([kind == 0, kind == 1, kind == 2], [0, 1, level], 1000.0**-level)
+        drawn = rng.integers(len(_DRAWS), size=(rows, len(self.is_free)), dtype=np.uint16)
+        return _DRAWS.take(drawn)
 
     def effects(self, x: Matrix) -> tuple[Mask, Mask]:
         """For each column, whether some move raises it, and whether some move lowers it."""
         rng = np.random.default_rng(0)
         sample = x[rng.integers(len(x), size=4096)]
-        moved = self.apply(sample, self.draw(len(sample), rng))
+        moved = self.apply(sample, self.draw(len(sample), rng), smooth=True)
         return (moved > sample).any(axis=0), (moved < sample).any(axis=0)
+
+
+def with_changes(x: Matrix, changed: Mapping[int, Values]) -> Matrix:
+    """A copy of the rows, with new values in some columns."""
+    columns = x.T.copy()
+    for position, values in changed.items():
+        columns[position] = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT)
+    return columns.T.copy()

@@ -1,184 +1,254 @@
-"""The moves of an attacker who sends the packets: pad them, add some, slow down, set headers.
+"""The moves of an attacker who sends the packets, for any meter that has a table of columns."""
 
-Padding goes on every forward packet. Slowing down stretches every gap, the victim's too. Added
-packets follow the last one, evenly spaced.
-"""
-
-import re
-from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
-from fortinids.attacks.moves.arithmetic import FlowColumns, Moments, per
-from fortinids.attacks.moves.attacker import MTU
-from fortinids.attacks.moves.base import Amounts, Moves, Values
+from fortinids.attacks.moves.attacker import Move
+from fortinids.attacks.moves.base import (
+    Amounts,
+    Bounds,
+    Moves,
+    Owner,
+    Ownership,
+    Pieces,
+    Values,
+    with_changes,
+)
+from fortinids.attacks.moves.bounding import bounds_of
+from fortinids.attacks.moves.change import FLAG_KNOBS, Change, Knob, in_words
+from fortinids.attacks.moves.columns import BY_BYTES, Column
+from fortinids.attacks.moves.disguised import Disguised
+from fortinids.attacks.moves.entries import Entry, entries_of, layout_of
+from fortinids.attacks.moves.reach import Witness
+from fortinids.attacks.moves.record import Layout, Records, Traffic, likely_traffic
+from fortinids.attacks.moves.rewriting import rewritten
+from fortinids.attacks.moves.sensor import NEVER, TCP_HEADER, Framing, Sensor, Timeouts
+from fortinids.attacks.moves.splitting import Piece, count_pieces
 from fortinids.flows.dialects import Dialect
-from fortinids.internal.arrays import Mask, Matrix, Scores
-from fortinids.internal.text import counted
+from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 
-PADDING, PACKETS, SIZE, DELAY, TAIL, TTL, WINDOW = range(7)
-IP_AND_UDP, LARGEST_HEADERS = 28, 80
-
-
-class FlowSize(NamedTuple):
-    """The packet counts, largest payload and duration of flows."""
-
-    sent: Values
-    """The attacker's packets."""
-    packets: Values
-    largest: Values
-    """The attacker's largest payload, or else the mean."""
-    duration: Values
-    """In the dialect's unit of time."""
-
-
-class Change(NamedTuple):
-    """What the moves do to flows. Times are in the dialect's unit; a `ttl` of 0 is no change."""
-
-    padding: Values
-    added: Values
-    size: Values
-    payload: Values
-    """All the bytes that the padding and the added packets carry."""
-    stretch: Values
-    tail: Values
-    """The time from the last packet of the flow to the last of the added ones."""
-    delay: Values
-    ttl: Values
-    window: Values
-
-    def sizes(self, own: Moments, overhead: Values = 0) -> Moments:
-        return own.plus(self.padding).joined(Moments.repeating(self.size + overhead, self.added))
-
-    def gaps(self, own: Moments, silence: Values = 0) -> Moments:
-        """`silence` is the time from the last of these packets to the end of the flow."""
-        xp, gap = self.added.__array_namespace__(), per(self.tail, self.added)
-        first = Moments.repeating(
-            gap + self.stretch * xp.maximum(silence, 0), xp.minimum(self.added, 1)
-        )
-        rest = Moments.repeating(gap, xp.maximum(self.added - 1, 0))
-        return own.times(self.stretch).joined(first).joined(rest)
+_USUAL_OPTIONS = 12
 
 
 @dataclass(frozen=True)
 class PacketMoves(Moves):
-    """Moves on packets. A subclass for each dialect says what they do to its columns."""
+    """Moves on packets. A subclass describes one meter: its columns, sizes and timeouts."""
 
+    columns: ClassVar[Sequence[Column]]
     required: ClassVar[tuple[str, ...]]
     """The columns without which no move can be worked out. Of "A or B", either will do."""
-    unreliable: ClassVar[str] = "(?!)"
-    """A pattern for the columns that depend on how the moves are made."""
-    ttls: ClassVar[tuple[str, ...]] = ()
-    windows: ClassVar[tuple[str, ...]] = ()
-    longest_seconds: ClassVar[float] = float("inf")
-    resolution_seconds: ClassVar[float] = 0.001
-    """A shorter flow is stretched as if it were this long."""
+    protocol: ClassVar[str]
+    """The column that names the protocol."""
+    framing: ClassVar[Framing]
+    timeouts: ClassVar[Timeouts] = Timeouts()
+    """The meter's defaults."""
+    timeouts_in_words: ClassVar[str | None] = None
+    """For a meter whose timeouts depend on the flow."""
+    tick_seconds: ClassVar[float] = 1e-6
+    keeps_direction: ClassVar[bool] = False
+    witness_rules: ClassVar[tuple[Witness, ...]] = BY_BYTES
+    caveats: ClassVar[tuple[str, ...]] = ()
+    """Assumptions that are particular to this meter."""
 
     dialect: Dialect
     units: str | None
 
     __hash__ = Moves.__hash__
 
-    @property
-    def per_second(self) -> float:
-        return 1
+    def may_be_tcp(self, records: Records) -> Values:
+        return records.may_be(self.protocol, "tcp", 6)
 
-    @abstractmethod
-    def size(self, flow: FlowColumns) -> FlowSize:
-        """The flows' size, from this dialect's columns."""
+    def is_one_way(self, records: Records) -> Values:
+        """Whether each record leaves out the victim's replies."""
+        return records.zero > 0
 
-    @abstractmethod
-    def rewrite(self, flow: FlowColumns, change: Change) -> None:
-        """Set the columns that the change bears on directly."""
+    def framing_of_sizes(self) -> Framing:
+        return self.framing
 
-    def formulas(self, flow: FlowColumns) -> dict[str, Values]:
-        """The columns that follow from others."""
-        return {}
+    def timeouts_of(self, records: Records) -> Timeouts:
+        return self.timeouts
 
-    @property
-    def is_free(self) -> Mask:
-        return np.arange(WINDOW + 1) >= TAIL
+    def header(self, records: Records, traffic: Traffic) -> Values:
+        """The usual bytes of the sender's TCP header. Few meters say, so this is an estimate."""
+        options = traffic.own.minimum - self.framing_of_sizes().bare_tcp
+        return TCP_HEADER + _USUAL_OPTIONS * (options >= _USUAL_OPTIONS)
 
-    def unreliable_columns(self, x: Matrix) -> Mask:
-        chosen = set(map(self.dialect.key, (*self.ttls, *self.windows)))
-        found = np.zeros(x.shape[1], bool)
-        for key, at in self.positions.items():
-            found[at] = key in chosen or bool(re.search(self.unreliable, key))
-        return found
-
-    def flow(self, x: Values, amounts: Values) -> FlowColumns:
-        return FlowColumns(x, self.positions, self.dialect.key, 0 * amounts[:, 0])
-
-    def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
-        flow = self.flow(x, amounts)
-        before = self.formulas(flow)
-        change = self.change(flow, amounts, smooth=smooth)
-        self.rewrite(flow, change)
-        for name, after in self.formulas(flow).items():
-            flow.rescale(name, before[name], after)
-        for names, chosen in (self.ttls, change.ttl), (self.windows, change.window):
-            for name in names:  # A flow without the field has 0 or -1 there.
-                flow[name] = flow.xp.where((chosen > 0) & (flow[name] > 0), chosen, flow[name])
-        return flow.changed
-
-    def change(self, flow: FlowColumns, amounts: Values, *, smooth: bool = False) -> Change:
-        xp, limits, size, second = flow.xp, self.attacker, self.size(flow), self.per_second
-
-        def whole(values: Values) -> Values:
-            return values if smooth else xp.floor(values + 1e-9)
-
-        room = xp.maximum(MTU - size.largest, 0) * (size.sent > 0)
-        padding = whole(xp.minimum(amounts[:, PADDING] * limits.padding, room))
-        added = whole(amounts[:, PACKETS] * limits.packets)
-        added_size = whole(amounts[:, SIZE] * min(limits.packet_size, MTU))
-        duration = xp.maximum(size.duration, 0)
-        longest = (limits.stretch - 1) * xp.maximum(duration, self.resolution_seconds * second)
-        left = xp.clip(self.longest_seconds * second - duration, 0, limits.seconds * second)
-        delay = amounts[:, DELAY] * xp.minimum(longest, left) * (size.packets + added > 1)
-        delay = whole(delay) if second > 1 or self.resolution_seconds >= 1 else delay
-        tail = delay * xp.where(duration > 0, amounts[:, TAIL] * (added > 0), 1)
-        chosen = (amounts[:, TTL:] > 0) * limits.headers
-        return Change(
-            padding,
-            added,
-            added_size,
-            padding * size.sent + added * added_size,
-            1 + per(delay - tail, duration),
-            tail,
-            delay,
-            chosen[:, 0] * whole(16 + 239 * amounts[:, TTL]),
-            chosen[:, 1] * whole(64 + 65_471 * amounts[:, WINDOW]),
+    def sensor(self, records: Records) -> Sensor:
+        per_second = round(1 / self.dialect.seconds_per_unit(self.units))
+        given = self.attacker.active_timeout, self.attacker.idle_timeout
+        timeouts = (
+            per_second * (usual if seconds is None else seconds or NEVER)
+            for seconds, usual in zip(given, self.timeouts_of(records), strict=True)
+        )
+        return Sensor(
+            self.framing_of_sizes(),
+            per_second,
+            round(self.tick_seconds * per_second, 9),
+            Timeouts(*timeouts),
+            self.may_be_tcp(records),
+            self.is_one_way(records),
+            self.keeps_direction,
         )
 
+    @cached_property
+    def entries(self) -> tuple[Entry, ...]:
+        return entries_of(self.encoder, self.columns, self.dialect)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.entries, self.dialect)
+
+    @cached_property
+    def is_free(self) -> Mask:
+        undeclared = sum(entry.knob is not None for entry in self.entries)
+        return np.arange(len(Knob) + undeclared) > Knob.PIECES
+
+    @property
+    def _possible(self) -> frozenset[Move]:
+        """The budget's moves, with the splitting that slowing down can bring."""
+        moves = self.attacker.moves
+        return moves | {Move.PIECES} if Move.DELAY in moves else moves
+
+    @cached_property
+    def owners(self) -> tuple[Ownership, ...]:
+        found = {}
+        for entry in self.entries:
+            name, column = entry.name, entry.column
+            owned = Ownership(
+                name, column.owner, column.reason, bool(column.bound or not column.by)
+            )
+            if column.by and column.by.isdisjoint(self._possible):
+                owned = Ownership(name, Owner.FIXED, "No move in the budget changes it.", True)
+            found |= dict.fromkeys(entry.positions, owned)
+        unread = Owner.FIXED, "The model does not get it.", True
+        return tuple(
+            found.get(at, Ownership(n, *unread)) for at, n in enumerate(self.encoder.sources)
+        )
+
+    def unreliable_columns(self, x: Matrix) -> Mask:
+        found = np.zeros(x.shape[1], bool)
+        for entry in self.entries:
+            column = entry.column
+            found[entry.positions] = not (
+                column.is_reliable or column.by.isdisjoint(self._possible)
+            )
+        return found
+
+    @property
+    def witnesses(self) -> tuple[str, ...]:
+        return self.witness_rules if Move.PIECES in self._possible else super().witnesses
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        found = [
+            f"The attacker keeps within this budget: {self.attacker.in_words()}.",
+            "The attack keeps its protocol, its port and its own packets, in their order, and gets "
+            "no faster. Only the empty packets that close a connection may be left out.",
+            "The victim's replies stay as they were: added packets draw no more of them, and the "
+            "sender's options and way of closing do not change them.",
+        ]
+        if Move.PIECES in self._possible:
+            found += [
+                "A split flow is caught if any piece is. The pieces share out its packets, and the "
+                "sensor writes each as a flow from the attacker.",
+                f"The sensor ends a flow {self._timeouts_in_words}.",
+            ]
+        return (*found, *self.caveats)
+
+    @property
+    def _timeouts_in_words(self) -> str:
+        given = self.attacker.active_timeout, self.attacker.idle_timeout
+        if self.timeouts_in_words and None in given:
+            if given == (None, None):
+                return self.timeouts_in_words
+            return f"as you have set, and otherwise {self.timeouts_in_words}"
+        active, idle = (
+            u if s is None else s or NEVER for s, u in zip(given, self.timeouts, strict=True)
+        )
+        parts = {f"after {active:g} s": active, f"after {idle:g} s of silence": idle}
+        return ", or ".join(words for words, s in parts.items() if s < NEVER) or "by no timeout"
+
+    def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
+        rule = self.witness_rules[witness]
+        return bounds_of(x, self.entries, self.layout, self.sensor, self.attacker, rule, fine=fine)
+
+    def _disguised(
+        self, x: Values, amounts: Values, nth: Values = 0, *, smooth: bool = False
+    ) -> tuple[dict[int, Values], Values]:
+        """The new values of the `nth` piece of each row, and how many pieces the row has."""
+        records = Records(x, self.layout)
+        sensor = self.sensor(records)
+        traffic = likely_traffic(records, sensor.per_second)
+        knobs = amounts.T.copy() if isinstance(amounts, np.ndarray) else amounts.T
+        change = Change.of(knobs, self.attacker, sensor, traffic, smooth=smooth)
+        count = np.ones(len(x)) if smooth else count_pieces(traffic, change, sensor)
+        if (count > 1).any():
+            piece = Piece.cut(traffic, change, sensor, count, nth)
+        else:
+            piece = Piece.whole(traffic, change)
+        disguised = Disguised(
+            records, sensor, traffic, piece, self.header(records, traffic), smooth
+        )
+        entries = (e for e in self.entries if not e.column.by.isdisjoint(self._possible))
+        return rewritten(entries, disguised), count
+
+    def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
+        return self._disguised(x, amounts, smooth=smooth)[0]
+
+    def _lead(self, x: Matrix, amounts: Amounts) -> tuple[Matrix, Indices]:
+        changed, count = self._disguised(x, amounts)
+        return with_changes(x, changed), count.astype(np.intp)
+
+    def _others(self, x: Matrix, amounts: Amounts, counts: Indices) -> Pieces:
+        """All but the lead piece, of rows with so many pieces."""
+        row = np.repeat(np.arange(len(x)), counts - 1)
+        nth = 1 + np.arange(len(row)) - np.searchsorted(row, row)
+        return Pieces(row, with_changes(x[row], self._disguised(x[row], amounts[row], nth)[0]))
+
+    def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
+        lead, counts = self._lead(x, amounts)
+        others = self._others(x, amounts, counts)
+        row = np.concatenate([np.arange(len(x)), others.row])
+        order = np.argsort(row, kind="stable")
+        return Pieces(row[order], np.vstack([lead, others.x])[order])
+
+    def worst(
+        self,
+        score: Callable[[Matrix], Scores],
+        x: Matrix,
+        amounts: Amounts,
+        enough: Scores | float = np.inf,
+    ) -> tuple[Scores, Matrix]:
+        found, counts = self._lead(x, amounts)
+        scores = np.array(score(found))
+        if ((counts := np.where(scores > enough, 1, counts)) > 1).any():
+            row, others = self._others(x, amounts, counts)
+            answers = score(others)
+            np.maximum.at(scores, row, answers)
+            is_worst = answers == scores[row]
+            found[row[is_worst]] = others[is_worst]
+        return scores, found
+
     def cost(self, amounts: Amounts) -> Scores:
-        spent = amounts.copy()  # Only whole packets are sent.
-        spent[:, PACKETS] = np.floor(spent[:, PACKETS] * self.attacker.packets + 1e-9)
-        spent[:, PACKETS] /= max(self.attacker.packets, 1)
-        spent[:, SIZE] *= spent[:, PACKETS] > 0
+        spent = amounts.copy()  # Only whole packets are sent, and whole cuts made.
+        for knob, move in (Knob.PACKETS, Move.PACKETS), (Knob.PIECES, Move.PIECES):
+            limit = self.attacker.limit(move)
+            spent[:, knob] = np.floor(spent[:, knob] * limit + 1e-9) / max(limit, 1)
+        spent[:, Knob.SIZE] *= spent[:, Knob.PACKETS] > 0
         return super().cost(spent)
 
     def alone(self, level: float) -> list[Amounts]:
-        single = level * np.eye(WINDOW + 1)
-        return [*single[[PADDING, PACKETS, DELAY, TTL, WINDOW]], single[PACKETS] + single[SIZE]]
+        single = level * np.eye(len(self.is_free))
+        knobs = [Knob.PADDING, Knob.PACKETS, Knob.DELAY, Knob.TTL, Knob.WINDOW, Knob.TOS]
+        knobs += [Knob.OPTIONS, Knob.CLOSING, *FLAG_KNOBS[:-1], Knob.PIECES]
+        undeclared = single[len(Knob) :]
+        return [*single[knobs], single[Knob.PACKETS] + single[Knob.SIZE], *undeclared]
 
     def describe(self, amounts: Amounts) -> str:
-        limits = self.attacker
-        padding = int(amounts[PADDING] * limits.padding)
-        added = int(amounts[PACKETS] * limits.packets)
-        size = int(amounts[SIZE] * min(limits.packet_size, MTU))
-        packets = (
-            f"{counted(added, 'packet')} of {counted(size, 'byte')}"
-            if size
-            else counted(added, "empty packet")
-        )
-        stretch = 1 + amounts[DELAY] * (limits.stretch - 1)
-        parts = {
-            f"{counted(padding, 'byte')} of padding": padding,
-            f"adding {packets}": added,
-            f"sending up to {stretch:.3g} times slower": amounts[DELAY],
-            f"a TTL of {int(16 + 239 * amounts[TTL])}": amounts[TTL],
-            f"a TCP window of {int(64 + 65_471 * amounts[WINDOW]):,}": amounts[WINDOW],
-        }
-        return " and ".join(words for words, applies in parts.items() if applies)
+        chosen = [e.name for e in self.entries if e.knob is not None and amounts[e.knob]]
+        parts = in_words(amounts, self.attacker), *(f"another {name}" for name in chosen)
+        return " and ".join(filter(None, parts))

@@ -1,0 +1,91 @@
+"""Boxes around the disguises of encoded rows, by their dialect's table."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fortinids.attacks.moves.attacker import Attacker, Move
+from fortinids.attacks.moves.base import Bounds, Values, with_changes
+from fortinids.attacks.moves.columns import SIGNED
+from fortinids.attacks.moves.entries import Entry
+from fortinids.attacks.moves.reach import Reach, Witness, most_pieces, recorded_traffic
+from fortinids.attacks.moves.record import Layout, Records
+from fortinids.attacks.moves.sensor import Sensor
+from fortinids.attacks.moves.spans import Span
+from fortinids.internal.arrays import Matrix
+from fortinids.model.fitted.encoder import STATES
+
+_MOST_FINE_STEPS = 11
+_BOXES_AT_ONCE = 8192
+
+
+def bounds_of(
+    x: Matrix,
+    entries: Sequence[Entry],
+    layout: Layout,
+    sensor_of: Callable[[Records], Sensor],
+    attacker: Attacker,
+    witness: Witness,
+    *,
+    fine: bool,
+) -> Bounds:
+    """A box for the whole flow and one for its witness; if `fine`, by packets added as well."""
+    records = Records(x, layout)
+    sensor = sensor_of(records)
+    pieces = most_pieces(recorded_traffic(records, sensor), attacker, sensor)
+    most = int(attacker.limit(Move.PACKETS) + 1e-9)
+    # The step from no added packets to one is the largest, so it is always taken apart.
+    steps = np.linspace(1, most + 1, min(most + 1, _MOST_FINE_STEPS)).round()
+    edges = np.array([0, *steps] if fine else [0, most + 1], float)
+    exists = np.stack([np.ones(len(x), bool), pieces > 1], axis=1)
+    row, is_piece, step = np.nonzero(np.repeat(exists[:, :, None], len(edges) - 1, axis=2))
+    low, high = x[row], x[row]
+    for start in range(0, len(row), _BOXES_AT_ONCE):
+        block = slice(start, start + _BOXES_AT_ONCE)
+        records = Records(low[block], layout)
+        added = Span(edges[step[block]], edges[step[block] + 1] - 1)
+        split = np.where(is_piece[block], pieces[row[block]], 1)
+        reach = Reach(records, sensor_of(records), attacker, added, split, witness)
+        spans = {at: _span(e, at, reach) for e in entries if e.column.by for at in e.positions}
+        # Rounding keeps order, so the box's rounded ends hold the rounded values too.
+        low[block] = with_changes(low[block], {at: span.low for at, span in spans.items()})
+        high[block] = with_changes(high[block], {at: span.high for at, span in spans.items()})
+    return Bounds(row, low, high)
+
+
+def _span(entry: Entry, at: int, reach: Reach) -> Span:
+    column, old = entry.column, reach.records.columns[at]
+    if not isinstance(entry.at, int):
+        span = entry.at.any_value
+    elif at == entry.state:
+        needs = column.needs or column.is_zero_without
+        may_empty = needs(reach.after).low == 0 if needs else column.any_value is SIGNED
+        span = Span(0, len(STATES) - 1).where(may_empty | (old > 0), old)
+    elif column.bound is None:
+        span = column.any_value.hull(old).hull(entry.fill * (column.needs is not None))
+    else:
+        span = _bounded(entry, old, reach)
+    return span.where(_is_touched(entry, reach), old)
+
+
+def _bounded(entry: Entry, old: Values, reach: Reach) -> Span:
+    column = entry.column
+    assert column.bound
+    if column.needs is None:
+        span = column.bound(reach, old)
+    else:
+        was_empty = (column.needs(reach.before).low == 0) & (old == np.float32(entry.fill))
+        span = column.bound(reach, np.where(was_empty, 0, old))
+        span = span.hull(entry.fill).where(column.needs(reach.after).low == 0, span)
+    if column.is_whole:
+        span = span.whole().where(old % 1 == 0, span)
+    # Whatever the meter's quirks, a flow may stay as it is.
+    return span.hull(old).where(~reach.is_piece & (reach.added.low == 0), span)
+
+
+def _is_touched(entry: Entry, reach: Reach) -> Values:
+    is_touched = reach.makes(entry.column.by)
+    if not entry.column.is_tcp_only:
+        return is_touched
+    loses_replies = (reach.victim_share.low == 0) & ~reach.holds_replies
+    return is_touched & (reach.sensor.may_be_tcp | loses_replies & (not isinstance(entry.at, int)))

@@ -1,0 +1,162 @@
+"""Moves in the columns of Argus, and of UNSW-NB15, which Argus and Zeek measured."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fortinids.attacks.moves import columns as c
+from fortinids.attacks.moves.arithmetic import per
+from fortinids.attacks.moves.attacker import Move
+from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.change import UNCHANGED
+from fortinids.attacks.moves.disguised import Disguised
+from fortinids.attacks.moves.meters.kdd import paced
+from fortinids.attacks.moves.packets import PacketMoves
+from fortinids.attacks.moves.sensor import FRAMES, Timeouts
+
+_LETTERS = "fsrpaecu"
+
+
+def _closed(letter: str, word: str) -> Callable[[str], str]:
+    """A state is a word, or with `ra -Z b` each side's flags, as in "fspa_fspa"."""
+
+    def become(old: str) -> str:
+        own, parts, victim = old.partition("_")
+        if not parts:
+            return word if old in {"fin", "rst", "con", "clo"} else old
+        kept = set(own) - set("fr") | set(letter)
+        return "".join(flag for flag in _LETTERS if flag in kept) + parts + victim
+
+    return become
+
+
+_STATES = {
+    "left open": _closed("", "con"),
+    "fin": _closed("f", "fin"),
+    "rst": _closed("r", "rst"),
+    "unanswered": c.renamed(con="int"),
+}
+_HANDSHAKE = "The sender times their part of the handshake, which only one piece holds."
+
+
+def _hops(disguised: Disguised, old: Values) -> Values:
+    """Argus counts down from the next power of two."""
+    xp, ttl = disguised.records.xp, disguised.change.ttl
+    return xp.where(ttl == UNCHANGED, old, 2 ** xp.ceil(xp.log2(ttl.clip(1))) - ttl)
+
+
+def _rate(names: str, formula: c.Formula) -> c.Column:
+    """Argus divides by the duration of one side or of both, as its version has it."""
+    return c.derived(names, formula).approximate()
+
+
+def _load(side: str) -> c.Formula:
+    return lambda t: per(
+        8 * getattr(t, side).mean * (getattr(t, side).count - 1).clip(0), t.seconds
+    )
+
+
+def _replied(column: c.Column) -> c.Column:
+    """A cell that is empty in a record without replies."""
+    return replace(column, needs=lambda t: t.victim.count)
+
+
+class ArgusMoves(PacketMoves):
+    """With totals alone, our moves take half of the packets for the sender's."""
+
+    columns = (
+        c.target("Proto|Dport"),
+        c.state("State", _STATES),
+        c.state("Dir", {"midstream": lambda _: "<?>", "unanswered": c.renamed(**{"<->": "->"})}),
+        replace(c.state("Flgs", {}), by=frozenset(Move)),
+        c.recorded("Dur", "gaps.total"),
+        c.recorded("SrcPkts", "own.count"),
+        c.recorded("DstPkts", "victim.count"),
+        c.recorded("TotPkts", "both.count"),
+        c.recorded("SrcBytes", "own.total"),
+        c.recorded("DstBytes", "victim.total"),
+        c.recorded("TotBytes", "both.total"),
+        c.recorded("sMeanPktSz", "own.mean", rounding=1e-3),
+        c.recorded("dMeanPktSz", "victim.mean", rounding=1e-3),
+        c.tally("SAppBytes", lambda t, old: old * t.own_share + t.payload, c.SIZES),
+        c.tally(
+            "TotAppByte", lambda t, old: old * t.own_share * t.victim_share + t.payload, c.SIZES
+        ),
+        c.replies("DAppBytes"),
+        _rate("Rate", lambda t: per(t.gaps.count, t.seconds)),
+        _rate("SrcRate", lambda t: per(t.own_gaps.count, t.seconds)),
+        _rate("DstRate", lambda t: per(t.victim_gaps.count, t.seconds)),
+        _rate("Load", _load("both")),
+        _rate("SrcLoad", _load("own")),
+        _rate("DstLoad", _load("victim")),
+        c.stretched("{Src,Dst,}Jitter|{S,D}IntPkt"),
+        c.approximate(
+            "TcpRtt|SynAck|AckDat",
+            _HANDSHAKE,
+            c.TIMES,
+            lambda d, old: old * d.piece.opens,
+            is_tcp_only=True,
+        ),
+        c.approximate("{Src,Dst,}{Loss,Gap}", "Added packets and cuts look like loss.", c.CONTENT),
+        c.header_field("sTos", Move.TOS, needs=lambda t: t.own.count),
+        c.header_field("sTtl", Move.TTL, needs=lambda t: t.own.count),
+        c.header_field("sHops", Move.TTL, value=_hops, needs=lambda t: t.own.count),
+        replace(c.header_field("SrcWin", Move.WINDOW), by=c.COUNTS | {Move.WINDOW, Move.OPTIONS}),
+        _replied(c.reply_field("dTos|dTtl|dHops")),
+        _replied(c.reply_field("DstWin")),
+    )
+    required = ("TotPkts", "SrcBytes or TotBytes")
+    protocol = "Proto"
+    framing = FRAMES
+    timeouts = Timeouts(active=5)
+    keeps_direction = True
+
+
+class UNSWMoves(PacketMoves):
+    columns = (
+        c.target("proto|dsport|is_sm_ips_ports"),
+        c.application("service"),
+        c.state("state", _STATES),
+        c.recorded("dur", "gaps.total"),
+        c.recorded("spkts", "own.count"),
+        c.recorded("dpkts", "victim.count"),
+        c.recorded("sbytes", "own.total"),
+        c.recorded("dbytes", "victim.total"),
+        c.recorded("smean", "own.mean", rounding=1, is_whole=True),
+        c.recorded("dmean", "victim.mean", rounding=1, is_whole=True),
+        _rate("rate", lambda t: per(t.gaps.count, t.seconds)),
+        _rate("sload", _load("own")),
+        _rate("dload", _load("victim")),
+        _rate("sinpkt", lambda t: 1000 * t.own_gaps.mean),
+        c.stretched("sjit|djit|dinpkt"),
+        c.approximate(
+            "tcprtt|synack|ackdat",
+            _HANDSHAKE,
+            c.TIMES,
+            lambda d, old: old * d.piece.opens,
+            is_tcp_only=True,
+        ),
+        c.approximate(
+            "sloss", "An added packet may repeat an earlier one.", c.CONTENT, is_tcp_only=True
+        ),
+        c.replies("dloss|response_body_len"),
+        c.header_field("sttl|ct_state_ttl", Move.TTL),
+        c.header_field(
+            "swin",
+            Move.WINDOW,
+            value=lambda d, old: d.records.xp.where(
+                d.change.window == UNCHANGED, old, d.change.window.clip(0, 255)
+            ),
+        ),
+        c.reply_field("dttl|dwin"),
+        c.approximate(
+            "trans_depth|ct_flw_http_mthd|is_ftp_login|ct_ftp_cmd",
+            "Zeek tells it from the payload, which the sender's added bytes can mislead.",
+            c.CONTENT,
+        ),
+        paced("ct_{srv_src,srv_dst,dst_ltm,src_ltm,src_dport_ltm,dst_sport_ltm,dst_src_ltm}"),
+    )
+    required = ("spkts", "sbytes", "dur")
+    protocol = "proto"
+    framing = FRAMES._replace(below=20)  # Some of its captures have no link layer.
+    timeouts = Timeouts(active=60)
+    keeps_direction = True

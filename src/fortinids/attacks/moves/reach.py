@@ -1,0 +1,397 @@
+"""Bounds on the packets of a disguised flow, however the sender spends the budget.
+
+Nothing here guesses. What a record leaves out may be anything, and each step keeps only what is
+true of every set of packets that the record could stand for.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fortinids.attacks.moves.attacker import Attacker, Move
+from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.record import Records, Traffic
+from fortinids.attacks.moves.sensor import Sensor
+from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
+
+ROUNDING = 1e-6
+"""The share by which a float32, and a few sums of them, may be off."""
+_CLOSING_PACKETS = 2
+"""The sender's FIN, and their acknowledgement of the victim's."""
+_STATISTICS = ("count", "total", "minimum", "maximum")
+
+
+class Witness(StrEnum):
+    """A rule that names one piece of a split flow.
+
+    It speaks of the victim's packets, or of the sender's if the flow was not answered.
+    """
+
+    LARGEST = "the piece with the largest packet"
+    BYTES = "the piece with the most bytes"
+    PACKETS = "the piece with the most packets"
+    WINDOW = "the piece with the reply that gave the victim's window"
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Bounds on the statistics of some packets' sizes, or of their gaps. Of none, each is 0."""
+
+    count: Span
+    total: Span
+    minimum: Span
+    maximum: Span
+    average: Span = ANYTHING
+    """What is known of the mean, beyond what the others tell."""
+
+    @cached_property
+    def mean(self) -> Span:
+        count = self.count.within(1, np.maximum(self.count.high, 1)).where(self.count.high > 0, 1)
+        found = self.total.per(count).within(self.minimum.low, self.maximum.high)
+        return found.within(self.average.low, self.average.high)
+
+    @cached_property
+    def std(self) -> Span:
+        """Of a sample or of a population, even if one value is counted twice."""
+        least, most = (apart := self.maximum - self.minimum).low, apart.high
+        found = Span(least / np.sqrt(2 * self.count.high + 2), most / np.sqrt(2))
+        return found.where(self.count.high > 1, 0)
+
+    def where(self, applies: Values, otherwise: Self) -> Self:
+        pairs = ((getattr(self, f.name), getattr(otherwise, f.name)) for f in fields(self))
+        return type(self)(*(ours.where(applies, theirs) for ours, theirs in pairs))
+
+    def tidied(self) -> Self:
+        """With what the sizes of the same packets tell of each other."""
+        most = self.maximum.high
+        count = self.count.within(np.ceil(self.total.low / np.maximum(most, 1) * (1 - ROUNDING)))
+        some, any_ = count.low > 0, count.high > 0
+        least = self.minimum.low * some
+        others = np.maximum(count.low - 1, 0)
+        total = self.total.within(self.maximum.low + others * least, count.high * most)
+        mean = replace(self, count=count, total=total).mean
+        maximum = self.maximum.within(mean.low * some, (total.high - others * least) * any_)
+        minimum = Span(least, np.minimum(self.minimum.high, mean.high))
+        sizes = (span.widened(ROUNDING / 100).whole() for span in (total, minimum, maximum))
+        return type(self)(count, *sizes, self.average)
+
+    def joined(self, other: Self) -> Self:
+        def least(ranges: Ranges) -> Span:
+            """With no packets, there is no smallest to compete."""
+            low = np.where(ranges.count.high > 0, ranges.minimum.low, ENDLESS)
+            return Span(low, np.where(ranges.count.low > 0, ranges.minimum.high, ENDLESS))
+
+        count, ours, theirs = self.count + other.count, least(self), least(other)
+        maximum = (
+            self.maximum.hull(other.maximum).within(self.maximum.low).within(other.maximum.low)
+        )
+        minimum = Span(np.minimum(ours.low, theirs.low) * (count.low > 0), maximum.high)
+        minimum = minimum.within(high=np.minimum(ours.high, theirs.high))
+        # The mean is lowest, or highest, where one side has its fewest packets and one its most.
+        shares = [
+            a / np.maximum(a + b, 1)
+            for a, b in ((self.count.low, other.count.high), (self.count.high, other.count.low))
+        ]
+        first, second = (self.mean * share + other.mean * (1 - share) for share in shares)
+        average = first.hull(second).widened(ROUNDING / 100)
+        return type(self)(count, self.total + other.total, minimum, maximum, average)
+
+    def some(self, fewest: Values, bytes_: Values = 0, largest: Values = 0) -> Self:
+        """Any of these packets: at least `fewest`, with so many bytes, and one so large."""
+        least = self.minimum.low * (fewest > 0)
+        return type(self)(
+            Span(np.minimum(fewest, self.count.low), self.count.high),
+            Span(bytes_, self.total.high),
+            Span(least, self.maximum.high),
+            Span(np.maximum(least, largest), self.maximum.high),
+        ).tidied()
+
+    def witnessed(self, witness: Witness, pieces: Values) -> Self:
+        """Those of these packets that are in the piece which the witness names."""
+        one, most_packets = np.minimum(self.count.low, 1), np.ceil(self.count.low / pieces)
+        # Packets of one size cannot be told apart, so the piece with most of them is named.
+        fewest = np.where(self.minimum.low == self.maximum.high, most_packets, one)
+        match witness:
+            case Witness.LARGEST:
+                return self.some(fewest, largest=self.maximum.low)
+            case Witness.BYTES:
+                return self.some(fewest, np.maximum(self.total.low / pieces, self.maximum.low))
+            case Witness.PACKETS:
+                return self.some(most_packets)
+        return self.some(one)
+
+
+def recorded_span(records: Records, quantity: str) -> Span:
+    """What a record says of a quantity. An absent or negative value says nothing."""
+    if (at := records.layout.quantities.get(quantity)) is None:
+        return ANYTHING + records.zero
+    value = records.columns[at]
+    is_exact = (value == np.floor(value)) & (value < 2**24)
+    return (
+        Span.of(value).where(is_exact, Span.of(value).widened(ROUNDING)).where(value >= 0, ANYTHING)
+    )
+
+
+def _recorded_sizes(records: Records) -> tuple[Ranges, Ranges, Ranges]:
+    own, victim, both = (
+        Ranges(*(recorded_span(records, f"{side}.{name}") for name in _STATISTICS))
+        for side in ("own", "victim", "both")
+    )
+
+    def part(side: Ranges, other: Ranges) -> Ranges:
+        count, total = both.count - other.count, both.total - other.total
+        count = side.count.within(count.low, count.high)
+        # The largest packet of all is this side's if it cannot be the other's.
+        largest = both.maximum.low * (other.maximum.high < both.maximum.low)
+        return Ranges(
+            count,
+            side.total.within(total.low, total.high),
+            side.minimum.within(both.minimum.low * (count.low > 0)),
+            side.maximum.within(largest, both.maximum.high),
+        ).tidied()
+
+    own = part(own, victim)
+    victim = part(victim, own)
+    return part(own, victim), victim, both
+
+
+def _both(own: Ranges, victim: Ranges, known: Ranges) -> Ranges:
+    joined = own.joined(victim)
+    pairs = ((getattr(joined, name), getattr(known, name)) for name in _STATISTICS)
+    return Ranges(*(span.within(other.low, other.high) for span, other in pairs), joined.average)
+
+
+def _gaps(packets: Ranges, total: Span, least: Span = ANYTHING, most: Span = ANYTHING) -> Ranges:
+    count = packets.count - 1
+    total = total.where(count.high > 0, 0)
+    most = most.within(high=total.high).where(count.high > 0, 0)
+    return Ranges(count, total, least.within(high=most.high).where(count.high > 0, 0), most)
+
+
+def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
+    """All that some records tell of their traffic."""
+    own, victim, both = _recorded_sizes(records)
+    both = _both(own, victim, both)
+    totals = {n: recorded_span(records, f"{n}.total") for n in ("own_gaps", "victim_gaps", "gaps")}
+    if "gaps.total" not in records.layout.quantities:
+        totals["gaps"] = totals["own_gaps"].where(victim.count.high == 0, ANYTHING)
+    gaps = (
+        _gaps(
+            packets,
+            totals[name].within(high=totals["gaps"].high + sensor.tick),
+            recorded_span(records, f"{name}.minimum"),
+            recorded_span(records, f"{name}.maximum"),
+        )
+        for name, packets in zip(totals, (own, victim, both), strict=True)
+    )
+    return Traffic(own, victim, both, *gaps, sensor.per_second)  # type: ignore[arg-type]
+
+
+def most_delay(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
+    """The most time that the moves add to each flow, with a tick for each of its ends."""
+    if Move.DELAY not in attacker.moves:
+        return 0 * traffic.duration.high
+    duration = _longest(traffic, sensor) + sensor.tick
+    return sensor.most_delay(duration, attacker.stretch, attacker.seconds) + 2 * sensor.tick
+
+
+def _longest(traffic: Traffic, sensor: Sensor) -> Values:
+    return np.where(sensor.is_one_way, ENDLESS, traffic.duration.high)
+
+
+def most_pieces(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
+    """The most records that each flow can become, on purpose and by the sensor's timeouts."""
+    (active, idle), delay = sensor.timeouts, most_delay(traffic, attacker, sensor)
+    longest = _longest(traffic, sensor)
+    # A record of unknown length has ended by the active timeout.
+    slowed = np.where(longest < ENDLESS, longest, active + traffic.duration.low) + delay
+    cuts = (np.floor(slowed / active) + np.floor(slowed / idle)) * (delay > 0)
+    return np.minimum(1 + attacker.limit(Move.PIECES) + cuts, traffic.both.count.high)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Bounds on one piece of each disguised flow. A column's bounds are worked out from this."""
+
+    records: Records
+    sensor: Sensor
+    attacker: Attacker
+    added: Span
+    """How many packets the sender adds to this piece."""
+    pieces: Values
+    """The most pieces that the flow is split into; 1 to bound the flows that stay whole."""
+    witness: Witness
+
+    @cached_property
+    def before(self) -> Traffic:
+        return recorded_traffic(self.records, self.sensor)
+
+    @cached_property
+    def is_piece(self) -> Values:
+        return self.pieces > 1
+
+    @cached_property
+    def is_credible(self) -> Values:
+        """Whether any packets could have left this record. If not, nothing follows from it."""
+        old = self.before
+        sides = old.own, old.victim, old.both, old.own_gaps, old.victim_gaps, old.gaps
+        spans = [getattr(side, name) for side in sides for name in _STATISTICS]
+        return np.logical_and.reduce([span.low <= span.high for span in spans])
+
+    @cached_property
+    def is_in_order(self) -> Values:
+        """Whether the packets came in the order of their times. If not, a gap can be negative."""
+        times = [at for name, at in self.records.layout.quantities.items() if "gaps" in name]
+        return (self.records.columns[times] >= 0).all(axis=0)
+
+    def makes(self, moves: Iterable[Move]) -> Values:
+        """Whether any of these moves can be made on each piece."""
+        found = self.records.zero > 0
+        for move in moves:
+            if move is Move.PIECES:
+                found = found | self.is_piece
+            elif move is Move.PACKETS:
+                found = found | (self.added.high > 0)
+            elif move in self.attacker.moves:
+                is_tcp_only = move in {Move.WINDOW, Move.OPTIONS, Move.FLAGS, Move.CLOSING}
+                found = found | (self.sensor.may_be_tcp if is_tcp_only else True)
+        return found
+
+    @cached_property
+    def _empty(self) -> Span:
+        framing = self.sensor.framing
+        return Span(framing.smallest_empty, framing.largest_empty(self.sensor.may_be_tcp))
+
+    @cached_property
+    def _dropped(self) -> Values:
+        """How many empty packets the sender may leave out, by not closing as they did."""
+        old = self.before
+        is_open = (old.victim.count.high > 0) | self.sensor.is_one_way
+        can = self.makes([Move.CLOSING]) & is_open & (old.own.minimum.low <= self._empty.high)
+        return can * np.clip(old.own.count.high - 1, 0, _CLOSING_PACKETS)
+
+    @cached_property
+    def holds_replies(self) -> Values:
+        """Whether the witness goes by the victim's packets."""
+        return self.before.victim.count.low > 0
+
+    @cached_property
+    def _kept(self) -> Ranges:
+        """The sender's packets of the original flow that are in this piece."""
+        own, empty = self.before.own, self._empty.high
+        fewest = np.maximum(own.count.low - self._dropped, np.minimum(own.count.low, 1))
+        largest = own.maximum.low * (own.maximum.low > empty)
+        fewer = own.some(fewest, (own.total - self._dropped * empty).low, largest)
+        own = fewer.where(self._dropped > 0, own)
+        # A piece opens with one of the sender's packets, but that may be an added one.
+        opened = own.some(1.0 * (self.added.high == 0) * (not self.sensor.keeps_direction))
+        witness = Witness.LARGEST if self.witness is Witness.WINDOW else self.witness
+        piece = opened.where(self.holds_replies, own.witnessed(witness, self.pieces))
+        return piece.where(self.is_piece, own)
+
+    @cached_property
+    def _victim(self) -> Ranges:
+        victim = self.before.victim
+        piece = victim.witnessed(self.witness, self.pieces).where(
+            self.holds_replies, victim.some(0)
+        )
+        return piece.where(self.is_piece, victim)
+
+    @cached_property
+    def own_share(self) -> Span:
+        """Bounds on the share that this piece has of anything that the sender's packets sum to."""
+        return Span(1.0 * (self._kept.count.low == self.before.own.count.high), 1.0)
+
+    @cached_property
+    def victim_share(self) -> Span:
+        has_all = ~self.is_piece | (self._victim.count.low == self.before.victim.count.high)
+        return Span(1.0 * has_all, 1.0)
+
+    @cached_property
+    def keeps_window(self) -> Values:
+        return (self.victim_share.low == 1) | self.holds_replies & (self.witness is Witness.WINDOW)
+
+    @cached_property
+    def payload(self) -> Span:
+        """The bytes that the padding and the added packets carry."""
+        padding = self._kept.count.high * self._padding
+        return Span(0 * padding, padding + self.added.high * np.floor(self.attacker.packet_size))
+
+    @property
+    def _padding(self) -> float:
+        return float(np.floor(self.attacker.limit(Move.PADDING)))
+
+    @cached_property
+    def _swing(self) -> Values:
+        return self.makes([Move.OPTIONS]) * self.sensor.framing.options_swing
+
+    def _resized(self, size: Span, fewest: Values = 1, most: Values = 1) -> Span:
+        """The size of so many of the sender's packets, after any padding and options."""
+        bare = np.minimum(size.low, self.sensor.framing.bare_tcp * fewest)
+        low = np.maximum(size.low - self._swing * most, bare)
+        return Span(low, size.high + (self._padding + self._swing) * most)
+
+    @cached_property
+    def _added(self) -> Ranges:
+        some, any_ = self.added.low > 0, self.added.high > 0
+        size = Span(self._empty.low * some, (self._empty.high + self.attacker.packet_size) * any_)
+        return Ranges(self.added, size * self.added, size, size)
+
+    @cached_property
+    def _sizes(self) -> tuple[Ranges, Ranges]:
+        kept, added, old = self._kept, self._added, self.before.both
+        own = Ranges(
+            kept.count,
+            self._resized(kept.total, kept.count.low, kept.count.high),
+            self._resized(kept.minimum),
+            self._resized(kept.maximum),
+            self._resized(kept.mean),
+        ).joined(added)
+        opens = self.is_piece * (not self.sensor.keeps_direction) * self.before.own.count.low > 0
+        own = replace(own, count=own.count.within(1.0 * opens))
+        # Some meters tell more of both sides together than of either.
+        is_whole = ~self.is_piece & (self._dropped == 0)
+        total = self._resized(old.total, 0, kept.count.high)
+        least = np.minimum(self._resized(old.minimum).low, self._empty.low)
+        known = Ranges(
+            Span(old.count.low * is_whole, old.count.high) + added.count,
+            Span(total.low * is_whole, total.high) + added.total,
+            Span(np.where(added.count.high > 0, least, self._resized(old.minimum).low), ENDLESS),
+            Span(self._resized(old.maximum).low * is_whole, ENDLESS),
+        )
+        return own, _both(own, self._victim, known)
+
+    @cached_property
+    def after(self) -> Traffic:
+        old, sensor, (own, both) = self.before, self.sensor, self._sizes
+        is_whole, adds = ~self.is_piece & (self._dropped == 0), self.added.high > 0
+        # A clock that is read at other moments can round a gap the other way.
+        tick = sensor.tick * self.makes([Move.DELAY, Move.PACKETS, Move.PIECES, Move.CLOSING])
+        delay = most_delay(old, self.attacker, sensor)
+
+        def later(span: Span, stays: Values, *, rounds: bool = False) -> Span:
+            low = (span - tick * rounds).low
+            return Span(low * stays, span.high + delay + tick * (rounds | adds))
+
+        def gaps(packets: Ranges, old: Ranges, total: Span, same: Values) -> Ranges:
+            least, most = (later(end, same, rounds=True) for end in (old.minimum, old.maximum))
+            return _gaps(packets, total, least.where(same, ANYTHING), most.where(same, ANYTHING))
+
+        duration = later(old.duration, is_whole)
+        duration = duration.hull(ENDLESS).where(sensor.is_one_way & adds, duration)
+        own_span = later(old.own_gaps.total, is_whole)
+        own_span = own_span.hull(duration.high).where(adds, own_span)
+        victim_span = later(old.victim_gaps.total, ~self.is_piece, rounds=True)
+        return Traffic(
+            own,
+            self._victim,
+            both,
+            gaps(own, old.own_gaps, own_span, is_whole & ~adds),
+            gaps(self._victim, old.victim_gaps, victim_span, ~self.is_piece),
+            gaps(both, old.gaps, duration.within(victim_span.low), is_whole & ~adds),
+            sensor.per_second,
+        )

@@ -1,0 +1,85 @@
+"""The columns of a disguised flow, by its meter's table."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.categories import Category
+from fortinids.attacks.moves.disguised import Disguised
+from fortinids.attacks.moves.entries import Entry
+
+_LARGEST_CHOICE = 1e9
+_EMPTY, _INFINITE = 1, 2  # Of the `STATES` of a cell.
+
+
+def rewritten(entries: Iterable[Entry], disguised: Disguised) -> dict[int, Values]:
+    """The new values of the entries' columns, by their positions."""
+    changed: dict[int, Values] = {}
+    for entry in entries:
+        if not isinstance(entry.at, int):
+            changed |= {} if disguised.smooth else _category(entry, entry.at, disguised)
+        elif entry.knob is not None:
+            changed[entry.at] = _chosen(entry, disguised.records.columns[entry.at], disguised)
+        elif entry.column.value:
+            changed[entry.at] = _number(entry, disguised.records.columns[entry.at], disguised)
+            if entry.state is not None and not disguised.smooth:
+                changed |= _state(entry, entry.state, disguised)
+    return changed
+
+
+def _number(entry: Entry, old: Values, disguised: Disguised) -> Values:
+    column, xp = entry.column, disguised.records.xp
+    assert column.value
+    if column.needs is None:
+        new = column.value(disguised, old)
+    else:
+        had, has = (column.needs(t) > 0 for t in (disguised.before, disguised.after))
+        empty = old if disguised.smooth else xp.where(had, entry.fill, old)
+        new = xp.where(has, column.value(disguised, old * had), empty)
+    if column.is_whole and not disguised.smooth:
+        new = xp.where(new == old, old, xp.rint(new))
+    return xp.where(disguised.sensor.may_be_tcp, new, old) if column.is_tcp_only else new
+
+
+def _state(entry: Entry, at: int, disguised: Disguised) -> dict[int, Values]:
+    if (needs := entry.column.needs or entry.column.is_zero_without) is None:
+        return {}
+    had, has = (needs(traffic) > 0 for traffic in (disguised.before, disguised.after))
+    without = _INFINITE if entry.column.is_rate else _EMPTY
+    return {at: np.where(had == has, disguised.records.columns[at], without * had)}
+
+
+def _chosen(entry: Entry, old: Values, disguised: Disguised) -> Values:
+    """Any size of number, on a log scale, and at the knob's end the column's usual value."""
+    xp, amount = disguised.records.xp, disguised.change.knobs[entry.knob]
+    new = _LARGEST_CHOICE**amount - 1
+    if not disguised.smooth:
+        new = xp.where(amount == 1, entry.fill, xp.where(old % 1 == 0, xp.floor(new), new))
+    return xp.where(amount > 0, new, old)
+
+
+def _category(entry: Entry, category: Category, disguised: Disguised) -> dict[int, Values]:
+    texts, old = category.read(disguised.records.columns)
+    index = old
+    if entry.knob is not None:
+        amount = disguised.change.knobs[entry.knob]
+        index = np.where(amount > 0, np.ceil(amount * len(texts)).astype(int) - 1, old)
+    found = list(texts)
+    for event, happens in disguised.events.items():
+        if (become := entry.column.becomes.get(event)) is not None:
+            index = np.where(happens, old + len(found), index)
+            found += [text and _in_its_case(become, text) for text in texts]
+    if entry.column.is_tcp_only:
+        index = np.where(disguised.sensor.may_be_tcp | disguised.events["unanswered"], index, old)
+    written = category.written(found, index)
+    return {
+        at: np.where(index == old, disguised.records.columns[at], written[at]) for at in written
+    }
+
+
+def _in_its_case(become: Callable[[str], str | None], old: str) -> str | None:
+    """The tables are in lower case, but a user's model gets the sensor's own spelling."""
+    if (new := become(old.casefold())) == old.casefold():
+        return old
+    return new and (new.upper() if old.isupper() else new.capitalize() if old[0].isupper() else new)
