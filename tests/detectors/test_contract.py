@@ -130,7 +130,7 @@ def test_huge_values_in_one_training_row_do_not_blind_it(name, value):
 def test_misuse_is_explained(name):
     with pytest.raises(InputError, match="not fitted"):
         build(name).suspicion(X)
-    with pytest.raises(InputError, match="fitted on 6"):
+    with pytest.raises(InputError, match="expecting 6 features"):
         fitted(name).suspicion(X[:, :5])
     with pytest.raises(InputError, match="finite"):
         fit(build(name), X * np.nan)

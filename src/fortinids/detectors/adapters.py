@@ -1,6 +1,7 @@
 """Adapters that make a user's scikit-learn-style estimator a detector."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from fortinids.detectors.anomaly import AnomalyDetector
 from fortinids.detectors.base import Classifier, Detector, probability
+from fortinids.detectors.named_columns import NamedColumns
 from fortinids.errors import InputError, TrainingError
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.internal.registry import source_digest
@@ -17,11 +19,13 @@ from fortinids.internal.registry import source_digest
 class HashableEstimator:
     """An unfitted estimator that can be hashed, and so be part of a trial."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, columns: Sequence[str] = ()) -> None:
         from sklearn.base import clone
 
         self.estimator = clone(estimator, safe=False)
-        content = cloudpickle.dumps(self.estimator) + source_digest(type(estimator)).encode()
+        self.columns = tuple(map(str, columns))
+        content = cloudpickle.dumps((self.estimator, self.columns))
+        content += source_digest(type(estimator)).encode()
         self._digest = hashlib.sha256(content).hexdigest()
 
     def __str__(self) -> str:
@@ -64,14 +68,19 @@ class Adapter(Detector):
 
     def _fit_estimator(self, x: Matrix, *labels: Any) -> None:
         self.fitted_ = self.estimator.seeded(self.random_state)
+        encoded = getattr(self, "feature_names_in_", ())
+        self.named_ = NamedColumns.of(self.fitted_, self.estimator.columns, encoded)
         try:
-            self.fitted_.fit(x, *labels)
+            self.fitted_.fit(self._inputs(x), *labels)
             self._suspicion(x[:2])  # Some find out only now that they had too few rows.
         except (ValueError, ArithmeticError) as error:
             raise TrainingError(f"{self.title} could not be fitted: {error}") from error
 
+    def _inputs(self, x: Matrix) -> Any:
+        return self.named_.frame(x) if self.named_ else x
+
     def _arrays(self) -> Arrays:
-        raise InputError(f"{self.title} cannot be saved without pickle. Export it to ONNX instead.")
+        raise InputError(f"{self.title} cannot be saved without pickle. Use it from Python.")
 
     def _restore(self, arrays: Arrays, columns: int) -> None:
         raise ValueError("a user's estimator has no arrays")
@@ -85,6 +94,7 @@ class ClassifierAdapter(Adapter, Classifier):
     def _suspicion(self, x: Matrix) -> Scores:
         if not len(x):
             return np.zeros(0)
+        x = self._inputs(x)
         if hasattr(self.fitted_, "predict_proba"):
             return np.asarray(self.fitted_.predict_proba(x), np.float64)[:, 1]
         if hasattr(self.fitted_, "decision_function"):
@@ -100,21 +110,26 @@ class AnomalyAdapter(Adapter, AnomalyDetector):
     def _suspicion(self, x: Matrix) -> Scores:
         if not len(x):
             return np.zeros(0)
+        x = self._inputs(x)
         # In scikit-learn a high score is normal. In PyOD, which has no score_samples, it is odd.
         if hasattr(self.fitted_, "score_samples"):
             return -np.asarray(self.fitted_.score_samples(x), np.float64)
         return np.asarray(self.fitted_.decision_function(x), np.float64)
 
 
-def adapt(estimator: Any) -> Adapter:
-    """An unfitted detector for an estimator: a classifier or an anomaly detector, as it fits."""
+def adapt(estimator: Any, columns: Sequence[str] = ()) -> Adapter:
+    """An unfitted detector for an estimator: a classifier or an anomaly detector, as it fits.
+
+    It learns from these `columns`, or else those of an earlier fit, or else all.
+    """
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise InputError(f"{estimator!r} is no detector. Give a name, or an estimator with `fit`.")
     last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    hashable = HashableEstimator(estimator, columns or getattr(estimator, "feature_names_in_", ()))
     is_pyod = hasattr(last, "contamination") and hasattr(last, "decision_function")
     if is_pyod or hasattr(last, "score_samples") or isinstance(last, AnomalyDetector):
-        return AnomalyAdapter(estimator=HashableEstimator(estimator))
+        return AnomalyAdapter(estimator=hashable)
     if not any(hasattr(last, way) for way in ("predict_proba", "decision_function", "predict")):
         remedy = "Set novelty=True." if hasattr(last, "novelty") else "Give it a `predict`."
         raise InputError(f"{type(last).__name__} cannot score new rows. {remedy}")
-    return ClassifierAdapter(estimator=HashableEstimator(estimator))
+    return ClassifierAdapter(estimator=hashable)

@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
+import logging
 from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fortinids.detectors.base import Detector, as_matrix
+from fortinids.detectors.base import Detector
 from fortinids.detectors.thresholds import (
     DEFAULT_FALSE_ALARMS,
     calibration_rows,
@@ -16,6 +17,9 @@ from fortinids.detectors.thresholds import (
 )
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores, under
+from fortinids.internal.text import percent
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -26,12 +30,14 @@ class AnomalyDetector(Detector):
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn from normal rows, and ignore `y`. Some rows are held out to set the threshold."""
-        self._check_options()
-        x = as_matrix(X)
-        held_out = calibration_rows(
-            len(x), DEFAULT_FALSE_ALARMS, np.random.default_rng(self.random_state)
-        )
-        return self.learn(x[~held_out], held_out[~held_out]).calibrate(x[held_out])
+        x = self._training_rows(X)
+        rate = max(DEFAULT_FALSE_ALARMS, 1 / (len(x) // 2 + 1))
+        if rate > DEFAULT_FALSE_ALARMS:
+            log.warning(
+                "%d rows are too few for 1%% of false alarms. Expect %s.", len(x), percent(rate)
+            )
+        held_out = calibration_rows(len(x), rate, np.random.default_rng(self.random_state))
+        return self.learn(x[~held_out], held_out[~held_out]).calibrate(x[held_out], rate)
 
     def calibrate(self, X: ArrayLike, false_alarms: float = DEFAULT_FALSE_ALARMS) -> Self:
         """Set the threshold of `predict`, from normal rows that `fit` has not seen."""
@@ -46,11 +52,12 @@ class AnomalyDetector(Detector):
         return twin
 
     def suspicion(self, X: ArrayLike) -> Scores:
-        scores = super().suspicion(X)
+        x = self._rows(X)
+        scores = self._suspicion(x)
         if not hasattr(self, "boost_"):
             return scores
         trees, (middle, spread) = self.boost_
-        boosted: Scores = np.arcsinh((scores - middle) / spread) + trees.total(as_matrix(X))
+        boosted: Scores = np.arcsinh((scores - middle) / spread) + trees.total(x)
         return boosted
 
     def arrays(self) -> Arrays:

@@ -6,6 +6,7 @@ spelt out here rather than inherited, because importing scikit-learn takes longe
 
 import copy
 import dataclasses
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,10 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fortinids.detectors.thresholds import EVEN_ODDS
-from fortinids.errors import InputError, TrainingError, choices
+from fortinids.errors import InputError, TrainingError, choices, listing
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.internal.registry import validated
 from fortinids.internal.settings import Seed
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -41,16 +44,9 @@ class Detector(ABC):
 
     def suspicion(self, X: ArrayLike) -> Scores:
         """A score for each row, which depends on no other row. Higher is more suspicious."""
-        if not self.__sklearn_is_fitted__():
-            raise InputError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        x = as_matrix(X)
-        if x.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {x.shape[1]} columns, but the detector was fitted on {self.n_features_in_}."
-            )
-        return self._suspicion(x)
+        return self._suspicion(self._rows(X))
 
-    def predict(self, X: ArrayLike) -> NDArray[np.int64]:
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
         """For each row, 1 if its score is above `threshold_`, and otherwise 0."""
         scores = self.suspicion(X)
         if not hasattr(self, "threshold_"):
@@ -116,8 +112,37 @@ class Detector(ABC):
             setattr(self, key, value)
         return self
 
-    def _check_options(self) -> None:
+    def _training_rows(self, X: ArrayLike) -> Matrix:
+        """Check the options and the rows for `fit`, and note the names of a frame's columns."""
+        from fortinids.detectors.validation import checked_matrix
+
         validated(type(self), self.get_params(), type(self).__name__)
+        x = checked_matrix(X, fewest_rows=2)
+        self.name_columns(_names_in(X))
+        return x
+
+    def _rows(self, X: ArrayLike) -> Matrix:
+        """Checked rows to score. A frame's columns are put in the order of the fit."""
+        title = type(self).__name__
+        if not self.__sklearn_is_fitted__():
+            from fortinids.detectors.validation import NotFitted
+
+            raise NotFitted(f"This {title} is not fitted yet. Call fit first.")
+        if names := _names_in(X):
+            known = list(getattr(self, "feature_names_in_", ()))
+            if not known:
+                log.warning("%s was fitted on an array, so it takes columns by their order.", title)
+            elif lacking := [name for name in known if name not in names]:
+                raise InputError(f"X lacks {listing(lacking)}, on which {title} was fitted.")
+            elif known != names:
+                X = X[known]  # type: ignore[index, call-overload]
+        x = as_matrix(X)
+        if x.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {x.shape[1]} features, but {title} is expecting {self.n_features_in_} "
+                f"features as input. Give it the columns that it was fitted on."
+            )
+        return x
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
@@ -128,15 +153,21 @@ class Classifier(Detector):
     """A detector that learns from labels. Its suspicion is the probability of an attack."""
 
     needs_labels = True
-    classes_: ClassVar[NDArray[np.int64]] = np.array([0, 1])
+    # Without annotations, these are no fields. Only `fit` can meet other classes.
+    classes_ = np.array([0, 1])
+    attack_class_ = 1
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from rows `X` and labels `y`, in which 1 or True is an attack."""
-        self._check_options()
-        x, labels = as_matrix(X), np.asarray(y)
-        if labels.shape != (len(x),) or not np.isin(labels, self.classes_).all():
-            raise InputError("y needs one label for each row of X: 0 for benign, 1 for attack.")
-        return self.learn(x, labels.astype(bool))
+        """Learn from rows `X` and labels `y` of two classes, such as 0 for benign and 1."""
+        from fortinids.detectors.validation import two_classes
+
+        x = self._training_rows(X)
+        self.classes_, self.attack_class_, is_attack = two_classes(y, len(x))
+        return self.learn(x, is_attack)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """For each row, the class of attacks if its score is above `threshold_`, or the other."""
+        return self.classes_[(super().predict(X) == self.attack_class_).astype(np.intp)]
 
     def learn(self, x: Matrix, y: Mask) -> Self:
         if y.all() or not y.any():
@@ -149,9 +180,9 @@ class Classifier(Detector):
         return super().restore(arrays, columns)
 
     def predict_proba(self, X: ArrayLike) -> Scores:
-        """The probabilities of benign and attack, of shape (rows, 2)."""
+        """The probability of each of the `classes_`, of shape (rows, 2)."""
         attack = self.suspicion(X)
-        return np.column_stack([1 - attack, attack])
+        return np.column_stack([1 - attack, attack] if self.attack_class_ else [attack, 1 - attack])
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Accuracy, as scikit-learn expects. For a score per row, see `suspicion`."""
@@ -177,10 +208,19 @@ class Classifier(Detector):
 
 
 def as_matrix(X: ArrayLike) -> Matrix:
-    x = np.ascontiguousarray(X, dtype=np.float32)
-    if x.ndim != 2 or not np.isfinite(x).all():
-        raise InputError("X must be a matrix of finite numbers. Encode and impute it first.")
-    return x
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
+        x = np.ascontiguousarray(X, dtype=np.float32)
+        if np.isfinite(x).all():
+            return x
+    from fortinids.detectors.validation import checked_matrix
+
+    return checked_matrix(X, fewest_rows=0)
+
+
+def _names_in(X: ArrayLike) -> list[str]:
+    """Those of a frame's columns. pandas numbers the columns that have none."""
+    names = list(getattr(X, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def probability(log_odds: Scores) -> Scores:

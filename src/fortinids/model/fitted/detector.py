@@ -12,6 +12,7 @@ from fortinids.detectors.base import Detector
 from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.errors import FortiNIDSError, InputError, listing
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
+from fortinids.internal.faults import cause_of
 from fortinids.model.fitted.encoder import VerbatimEncoder, cells_in
 from fortinids.model.fitted.output import Reading, stating
 from fortinids.model.fitted.predictor import Predictor, as_array
@@ -46,8 +47,7 @@ class Feed:
         except FortiNIDSError:
             raise
         except Exception as error:
-            cause = " ".join(str(error).split())[:200].rstrip(".")
-            raise self.refusal(f"fails ({type(error).__name__}: {cause})", table) from error
+            raise self.refusal(f"fails ({cause_of(error)})", table) from error
 
     def outputs(self, table: Table) -> NDArray[Any]:
         """Shape (rows, values)."""

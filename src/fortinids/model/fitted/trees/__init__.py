@@ -11,6 +11,7 @@ import numpy as np
 
 from fortinids.detectors.trees.scorer import NoTrees, TreeScorer
 from fortinids.internal.arrays import Matrix, Scores
+from fortinids.internal.faults import cause_of
 from fortinids.model.fitted.detector import FittedDetector
 from fortinids.model.fitted.encoder import STATES
 from fortinids.model.fitted.output import Reading
@@ -20,9 +21,7 @@ from fortinids.model.fitted.trees.forest import Forest, Fork, Nodes
 from fortinids.model.fitted.trees.lineage import Origin, origins_of
 from fortinids.model.fitted.trees.partition import Partition, Preprocessing
 
-UNKNOWN = -1e30
-"""Added to the total of a flow with a value that the model refuses, so that it is never proved."""
-
+_UNKNOWN = -1e30  # Added to the total of a flow that the model refuses, so that it is never proved.
 _BOOSTERS = {
     "xgboost": boosters.from_xgboost,
     "lightgbm": boosters.from_lightgbm,
@@ -49,7 +48,7 @@ def trees_for(detector: FittedDetector) -> TreeScorer:
     except NoTrees as reason:
         raise NoTrees(f"{detector.title} cannot be proved: {reason}.") from None
     except Exception as error:  # Such as from another version of the library, laid out otherwise.
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
+        cause = cause_of(error)
         raise NoTrees(f"{detector.title} cannot be proved: reading it failed ({cause}).") from error
 
 
@@ -77,7 +76,7 @@ def _converted(detector: FittedDetector, steps: list[Any], forest: Forest) -> Tr
     sign = 1 if lowest <= highest else -1
     trees = [[n if isinstance(n, Fork) else sign * n for n in tree] for tree in forest.trees]
     guards = {known.source: known for known in partition.known if not all(known.every)}
-    trees += [[Fork(source, 1, 2), UNKNOWN, 0.0] for source in guards]  # type: ignore[arg-type]
+    trees += [[Fork(source, 1, 2), _UNKNOWN, 0.0] for source in guards]  # type: ignore[arg-type]
     answers: dict[Any, Any] = {**partition.answers, **guards}
     encoder, texts = detector.encoder, detector.encoder.texts_met
 
@@ -120,7 +119,7 @@ def _probes(detector: FittedDetector, partition: Partition) -> Matrix:
 
 def _verify(scorer: TreeScorer, detector: FittedDetector, x: Matrix) -> None:
     totals = scorer.ensemble.total(x)
-    is_known = totals > UNKNOWN / 2
+    is_known = totals > _UNKNOWN / 2
     if not is_known[: len(detector.trial)].any():
         raise NoTrees("its steps are not defined for the values that these flows have")
     own, totals = detector.suspicion(x[is_known]), totals[is_known]
