@@ -32,6 +32,11 @@ WHOLE = ["Flow Duration", "Total Fwd Packet", "Fwd Packet Length Max", "Protocol
 COMPLETE = [*WHOLE, "Fwd Packet Length Mean", "Flow IAT Mean"]
 GAPPED = [*COMPLETE, "Flow Bytes/s"]
 MIXED = [*GAPPED, "Service"]
+# Enough for the format to be known, and for the moves.
+KEPT = [
+    "Src IP", "Dst IP", *GAPPED, "Total Bwd packets", "Total Length of Fwd Packet",
+    "Total Length of Bwd Packet", "Fwd IAT Total", "Flow Packets/s", "Label",
+]  # fmt: skip
 
 
 def simulated(rows, seed):
@@ -40,9 +45,15 @@ def simulated(rows, seed):
     frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
     rng, is_attack = np.random.default_rng(seed), frame["Label"] != "BENIGN"
     services = np.array(["DNS", "HTTP", "Mail", "SSH", "irc", np.nan], object)
-    return frame.replace(np.inf, np.nan).assign(
-        **{"Flow Bytes/s": lambda f: f["Flow Bytes/s"].mask(rng.random(rows) < 0.3 * is_attack)},
-        Service=pd.Series(services[rng.integers(4, size=rows) + 2 * is_attack], dtype="str"),
+    return (
+        frame[KEPT]
+        .replace(np.inf, np.nan)
+        .assign(
+            **{
+                "Flow Bytes/s": lambda f: f["Flow Bytes/s"].mask(rng.random(rows) < 0.3 * is_attack)
+            },
+            Service=pd.Series(services[rng.integers(4, size=rows) + 2 * is_attack], dtype="str"),
+        )
     )
 
 
@@ -219,7 +230,9 @@ def catboost_with_categories():
 @case(TREES)
 def catboost_grown_by_leaf():
     model = quick_catboost(grow_policy="Lossguide", boost_from_average=True)
-    return classifier(make_pipeline(pre.RobustScaler(), model), GAPPED)
+    found = classifier(make_pipeline(pre.RobustScaler(), model), GAPPED)
+    model.set_probability_threshold(0.7)
+    return found._replace(alerts=lambda frame: found.model.predict(frame[GAPPED]))
 
 
 @case()

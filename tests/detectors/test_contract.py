@@ -1,6 +1,7 @@
 """What holds for every detector in the registry."""
 
 import functools
+import pickle
 import random
 
 import numpy as np
@@ -92,6 +93,11 @@ def test_awkward_rows_train(name):
 
 def test_its_arrays_restore_it(name):
     twin = build(name).restore(fitted(name).arrays(), X.shape[1])
+    assert np.array_equal(twin.suspicion(NEW_X), fitted(name).suspicion(NEW_X))
+
+
+def test_pickle_copies_it(name):
+    twin = pickle.loads(pickle.dumps(fitted(name)))
     assert np.array_equal(twin.suspicion(NEW_X), fitted(name).suspicion(NEW_X))
 
 

@@ -1,12 +1,19 @@
 """Measuring a trained model on labelled flows."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fortinids.evaluation.assessment import FlowStream, assess
 from fortinids.evaluation.metrics import Metrics
 from fortinids.flows import FlowReader, Sources
+from fortinids.internal.text import percent
+from fortinids.model.fitted.output import stating
 from fortinids.model.loading import AnyModel, as_model
+
+_UPSIDE_DOWN = 0.25
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,18 @@ def evaluate(
     reader = FlowReader(loaded.schema, labelled=True, label=label, benign=benign)
     found = assess(loaded, FlowStream(reader, flows))
     reader.account.report()
+    if (
+        loaded.schema.verbatim
+        and (auroc := found.metrics.auroc) is not None
+        and auroc < _UPSIDE_DOWN
+    ):
+        log.warning(
+            "%s scores benign flows above attacks (AUROC %s). If its class 1 is the benign one, "
+            "say so with %s. If its score falls with suspicion, state the output 'normality'.",
+            loaded.detector.title,
+            percent(auroc),
+            stating("benign_class"),
+        )
     skipped, unreadable = dict(reader.account.skipped), dict(+reader.account.unreadable)
     return Evaluation(
         **vars(found.metrics), rows=len(found.scores), skipped=skipped, unreadable=unreadable

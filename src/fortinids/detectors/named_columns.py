@@ -34,7 +34,7 @@ class NamedColumns:
 
     @classmethod
     def of(cls, estimator: Any, columns: Sequence[str], encoded: Sequence[str]) -> Self | None:
-        """None if an array serves the estimator. Without `columns`, it gets all that are encoded."""
+        """None if an array serves the estimator. Without `columns`, it gets all there are."""
         chosen = _chosen_by(estimator)
         if not len(encoded) or not (columns or chosen is not None):
             return None

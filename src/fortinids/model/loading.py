@@ -49,12 +49,13 @@ def as_model(
     if given.file is not None and holds_onnx(given.file):
         return load_onnx(given.file, given, flows, for_moves=for_moves)
     if is_ours(given):
+        ours = given.model if isinstance(given.model, Model) else Model.load(given.model)
         if given.stated:
             raise InputError(
                 "A FortiNIDS model knows its columns, its output and its threshold. Leave out "
                 f"{' and '.join(given.stated)}, which describe a model that was fitted elsewhere."
             )
-        return given.model if isinstance(given.model, Model) else Model.load(given.model)
+        return ours
     if given.output_name is not None:
         raise InputError("Only an ONNX model has named outputs. Leave out output_name.")
     if given.file is None:

@@ -11,11 +11,9 @@ from jax import Array
 
 from fortinids.detectors.neural.base import Width
 from fortinids.detectors.neural.deep import DeepDetector
-from fortinids.detectors.neural.layers import Dense, Sequential, dropout, norm
+from fortinids.detectors.neural.layers import Dense, Sequential, dropout, leaky_relu, norm
 from fortinids.detectors.neural.training import Batch, Network, Objective
 from fortinids.internal.settings import Rate
-
-_leaky_relu = partial(jax.nn.leaky_relu, negative_slope=0.2)
 
 
 class GenerativePair(eqx.Module):
@@ -33,7 +31,7 @@ class CycleDiscriminator(eqx.Module):
     out: Dense
 
     def features(self, a: Array, b: Array) -> Array:
-        return _leaky_relu(self.first(a) + self.second(b))
+        return leaky_relu(self.first(a) + self.second(b))
 
     def __call__(self, a: Array, b: Array, key: Array) -> Array:
         return self.out(dropout(key, self.features(a, b), 0.2))[:, 0]
@@ -51,9 +49,9 @@ class JointDiscriminator(eqx.Module):
         z_key, joint_key = jax.random.split(key)
         x = self.x_branch(x)
         x -= batch.mean(x)  # Batch normalisation, which the padding rows must not sway.
-        x = _leaky_relu(x * jax.lax.rsqrt(batch.mean(jnp.square(x)) + 1e-5) + self.x_branch.bias)
-        z = dropout(z_key, _leaky_relu(self.z_branch(z)), 0.5)
-        joint = _leaky_relu(self.joint[0](x) + self.joint[1](z))
+        x = leaky_relu(x * jax.lax.rsqrt(batch.mean(jnp.square(x)) + 1e-5) + self.x_branch.bias)
+        z = dropout(z_key, leaky_relu(self.z_branch(z)), 0.5)
+        joint = leaky_relu(self.joint[0](x) + self.joint[1](z))
         return self.out(dropout(joint_key, joint, 0.5))[:, 0]
 
 
@@ -125,8 +123,8 @@ class ALAD(DeepDetector):
         latent, width = self.latent, self.width
         dense = partial(Dense.random, rng=rng)
         generative = GenerativePair(
-            Sequential.random([columns, 2 * latent, latent], _leaky_relu, rng),
-            Sequential.random([latent, 2 * latent, width, columns], jax.nn.relu, rng),
+            Sequential.random([columns, 2 * latent, latent], "leaky relu", rng),
+            Sequential.random([latent, 2 * latent, width, columns], "relu", rng),
         )
         xz = JointDiscriminator(
             dense(columns, width),

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -25,8 +24,8 @@ class Autoencoder(Network):
     @classmethod
     def random(cls, widths: list[int], penalty: float, rng: np.random.Generator) -> Self:
         return cls(
-            Sequential.random(widths, jnp.tanh, rng),
-            Sequential.random(widths[::-1], jnp.tanh, rng),
+            Sequential.random(widths, "tanh", rng),
+            Sequential.random(widths[::-1], "tanh", rng),
             penalty,
         )
 

@@ -58,6 +58,6 @@ class DSEBM(DeepDetector):
         return f"{self.kind} by energy" if self.score_by == "energy" else self.kind
 
     def _network(self, columns: int, rng: np.random.Generator) -> Network:
-        layers = Sequential.random([columns, *(self.hidden or [columns])], jax.nn.softplus, rng)
+        layers = Sequential.random([columns, *(self.hidden or [columns])], "softplus", rng)
         prior = np.zeros(columns, np.float32)
         return EnergyNetwork(layers, prior, self.noise, self.score_by == "energy")  # type: ignore[arg-type]

@@ -1,8 +1,9 @@
 """The layers that the networks are built from. All take a batch, shape (rows, width)."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 import equinox as eqx
 import jax
@@ -11,7 +12,16 @@ import numpy as np
 from jax import Array
 from jax.lax import optimization_barrier
 
-Activation = Callable[[Array], Array]
+leaky_relu = partial(jax.nn.leaky_relu, negative_slope=0.2)
+
+# Layers hold the name, since pickle cannot find JAX's functions.
+Activation = Literal["relu", "leaky relu", "softplus", "tanh"]
+_ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "leaky relu": leaky_relu,
+    "softplus": jax.nn.softplus,
+    "tanh": jnp.tanh,
+}
 
 
 class Dense(eqx.Module):
@@ -49,7 +59,7 @@ class Sequential(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         for layer in self.layers[:-1]:
-            x = self.activation(layer(x))
+            x = _ACTIVATIONS[self.activation](layer(x))
         return self.layers[-1](x)
 
 

@@ -58,7 +58,7 @@ class MLP(NeuralDetector, Classifier):
         return self.kind if self.hidden else "Logistic regression"
 
     def _network(self, columns: int, rng: np.random.Generator) -> Network:
-        return Perceptron(Sequential.random([columns, *self.hidden, 1], jax.nn.relu, rng))
+        return Perceptron(Sequential.random([columns, *self.hidden, 1], "relu", rng))
 
     def _fit(self, x: Matrix, y: Mask) -> None:
         rng = self._start(x)

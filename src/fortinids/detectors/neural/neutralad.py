@@ -69,7 +69,7 @@ class NeuTraLAD(DeepDetector):
         return TransformationNetwork(
             masks(columns, self.mask_width),
             masks(self.mask_width, columns),
-            Sequential.random([columns, *self.hidden, self.latent], jax.nn.relu, rng),
+            Sequential.random([columns, *self.hidden, self.latent], "relu", rng),
             self.temperature,
             self.residual,
         )

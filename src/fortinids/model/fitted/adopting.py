@@ -63,7 +63,8 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
     )
     scores = detector.scores(table)
     detector = _with_any_gradient(replace(detector, feed=replace(feed, has_worked=True)), given)
-    if not (given.columns or predictor.columns) and _goes_by_order(detector, table, scores):
+    is_named = given.columns or predictor.columns or available.likely_inputs(predictor)
+    if not is_named and _goes_by_order(detector, table, scores):
         available.warn_of_order(predictor.title, columns)
     _check_independent(detector, table, scores)
     return AdoptedModel(schema, encoder, detector.name_columns(encoder.names), {})

@@ -68,9 +68,14 @@ class CatBoostPredictor(BoosterPredictor):
         return self.booster.predict(inputs, prediction_type=kind)
 
     def output(self, inputs: Any) -> Output:
-        if len(self._classes) != 2:
-            return Output("probability" if self._classes else None, self._classes)
-        return Output("probability", self._classes, cut=self.booster.get_probability_threshold())
+        kind: OutputKind | None = "probability" if self._classes else None
+        return Output(kind, self._classes, cut=catboost_cut(self.booster))
+
+
+def catboost_cut(model: Any) -> float | None:
+    """The threshold that a user has set on a CatBoost model of two classes."""
+    stored = model.get_metadata().get("binclass_probability_threshold")
+    return float(stored) if stored else None
 
 
 def booster_of(model: Any) -> Any:

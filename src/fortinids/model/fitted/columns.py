@@ -22,7 +22,7 @@ from fortinids.model.fitted.output import stating
 from fortinids.model.fitted.predictor import UNRECORDED, Predictor
 from fortinids.model.fitted.table import Column
 
-_SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS, _FEW_VALUES = 20_000, 10
 _FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
 # As pandas, skl2onnx and polars tell equal names apart.
 _REPEAT = re.compile(r"(\.\d+|_\d|_duplicated_\d+)$")
@@ -60,11 +60,16 @@ class Available:
             )
         if stated and sorted(map(self._key, stated)) == sorted(map(self._key, own)):
             stated = own  # Its own names settle the order.
-        names = stated or own or self._unnamed(predictor)
+        names = stated or own or self.likely_inputs(predictor) or self._unnamed(predictor)
         return [
             self._column(predictor, at, own[at] if own else name, self._find(name, title))
             for at, name in enumerate(names)
         ]
+
+    def likely_inputs(self, predictor: Predictor) -> Sequence[str]:
+        names = predictor.likely_columns
+        is_there = all(self._key(name) in self._places for name in names)
+        return names if is_there and predictor.width in (None, len(names)) else ()
 
     def schema(self, inputs: Sequence[Column], *, for_moves: bool) -> Schema:
         """What to read. `for_moves` adds every other measurement, from which moves are made."""
@@ -116,11 +121,8 @@ class Available:
     def _find(self, name: str, title: str) -> str:
         """The key of the column that a model means by a name."""
         key, first = self._key(name), self._key(_REPEAT.sub("", name))
-        if key != first and first in self._places:
-            # A copy must follow its original through a move.
-            is_repeat = list(map(self._key, self._header)).count(first) > 1
-            if self._sample(key).equals(self._sample(first)) if key in self._places else is_repeat:
-                return first
+        if key != first and first in self._places and self._is_copy(key, first):
+            return first  # So that it follows its original through a move.
         if key in self._match.labels:
             raise InputError(
                 f"{title} takes the column {name!r}, which holds the labels of {self.file}. "
@@ -135,6 +137,12 @@ class Available:
                 f"{stating('columns')}. If a step of yours derives it, give that as preprocess."
             )
         return key
+
+    def _is_copy(self, key: str, first: str) -> bool:
+        if key not in self._places:
+            return list(map(self._key, self._header)).count(first) > 1
+        cells = self._sample(key)  # Two flags may agree for a long while, and then differ.
+        return cells.n_unique() > _FEW_VALUES and cells.equals(self._sample(first))
 
     def _column(self, predictor: Predictor, at: int, name: str, key: str) -> Column:
         categorical = predictor.categorical.get(name, predictor.categorical.get(at))

@@ -1,6 +1,8 @@
 """A user's model as a detector: encoded rows become its table again, and its output a score."""
 
-from collections.abc import Callable, Sequence
+import functools
+import warnings
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -13,7 +15,7 @@ from fortinids.detectors.trees.scorer import TreeScorer
 from fortinids.errors import FortiNIDSError, InputError, listing
 from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores
 from fortinids.internal.faults import cause_of
-from fortinids.model.fitted.encoder import VerbatimEncoder, cells_in
+from fortinids.model.fitted.encoder import STATES, VerbatimEncoder, cells_in
 from fortinids.model.fitted.output import Reading, stating
 from fortinids.model.fitted.predictor import Predictor, as_array
 from fortinids.model.fitted.table import Column, Form, Table
@@ -60,10 +62,10 @@ class Feed:
         return values.reshape(len(table), -1)
 
     def refusal(self, fault: str, table: Table) -> InputError:
-        if incomplete := table.incomplete():
+        if (incomplete := table.incomplete()) and self._takes(table.completed()):
             remedy = (
-                f"They have missing or infinite values in {listing(incomplete, most=3)}. If the "
-                "model cannot take those, treat them as you did for the fit: in the flows, or with "
+                f"It cannot take the missing or infinite values in {listing(incomplete, most=3)}. "
+                "Treat them as you did for the fit: in the flows, or with "
                 "Fitted(model, preprocess=...)."
             )
         elif self.has_worked:
@@ -77,6 +79,13 @@ class Feed:
                 f"with {stating('columns')}, and give any step that comes before it as preprocess."
             )
         return InputError(f"{self.predictor.title} {fault} on these flows. {remedy}")
+
+    def _takes(self, table: Table) -> bool:
+        try:
+            self.predictor.run(self.predictor.inputs(table, self.form))
+        except Exception:
+            return False
+        return True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -94,6 +103,7 @@ class FittedDetector(Detector):
 
     def __post_init__(self) -> None:
         self.n_features_in_, self.threshold_ = len(self.encoder.sources), self.reading.threshold
+        self._states: dict[str, Scores] = {}
         self._trees: list[Any] = [None, None]  # A copy with another threshold shares it.
         # Only a probability can be explained through its log odds.
         vars(self)["needs_labels"] = self.reading.gives_probability
@@ -107,7 +117,32 @@ class FittedDetector(Detector):
 
     def table(self, x: Matrix) -> Table:
         """The flows that some encoded rows stand for."""
-        return Table(self.feed.columns, self.encoder.cells(x, self.feed.sources))
+        return Table(self.feed.columns, self.encoder.cells(x, self.feed.sources, self.states_of))
+
+    def states_of(self, source: str) -> Scores:
+        """What the model gets for each of the `STATES` of a column.
+
+        A disguise can leave a rate infinite, or a cell empty. A model that cannot take that has had
+        its flows cleaned, so it gets what cleaning gives: a missing value if it takes one, or 0.
+        """
+        if source not in self._states:
+            takes = [s in self._taken_everywhere or self._takes(s, [source]) for s in (1, 2, 3)]
+            self._states[source] = np.where([True, *takes], STATES, np.nan if takes[0] else 0)
+        return self._states[source]
+
+    @functools.cached_property
+    def _taken_everywhere(self) -> list[int]:
+        return [state for state in (1, 2, 3) if self._takes(state, self.encoder.reads)]
+
+    def _takes(self, state: int, sources: Collection[str]) -> bool:
+        sent = self.encoder.cells(self.trial[:1], self.feed.sources, lambda _: STATES)
+        for at, column in enumerate(self.feed.columns):
+            sent[at] = STATES[[state]] if column.source in sources else sent[at]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return bool(np.isfinite(self.scores(Table(self.feed.columns, sent))).all())
+        except InputError:
+            return False
 
     def suspicion(self, X: ArrayLike) -> Scores:
         return self._suspicion(np.asarray(X))
@@ -127,11 +162,12 @@ class FittedDetector(Detector):
         return scores
 
     def as_trees(self) -> TreeScorer:
-        """The model's trees, for the categories that the encoder has met. See `trees_for`."""
+        """The model's trees. A category that the encoder has met since may let them say more."""
         from fortinids.model.fitted.trees import trees_for
 
-        if self._trees[0] != (texts := self.encoder.texts_met):
-            self._trees[:] = texts, trees_for(self)
+        if self._trees[0] != self.encoder.texts_met:
+            scorer = trees_for(self)
+            self._trees[:] = self.encoder.texts_met, scorer
         return cast(TreeScorer, self._trees[1])
 
     def _fit(self, x: Matrix, y: Mask) -> None:

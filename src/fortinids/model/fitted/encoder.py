@@ -1,6 +1,7 @@
 """Flows as a matrix of finite numbers, from which each cell can be recovered exactly."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
 from fortinids.features.encoder import Encoder
-from fortinids.internal.arrays import Mask, Matrix
+from fortinids.internal.arrays import Mask, Matrix, Scores
 
 STATES = np.array([0, np.nan, np.inf, -np.inf])
 """What a 0 in a column of numbers stands for, by the value in its column of states."""
@@ -96,8 +97,13 @@ class VerbatimEncoder(Encoder):
             columns[at] = self.vocabulary(name).encode(features[name])
         return np.ascontiguousarray(columns.T)  # type: ignore[return-value]
 
-    def cells(self, x: Matrix, names: list[str]) -> list[NDArray[Any]]:
-        """The columns that the rows `x` encode: float64, or text with NaN where there is none."""
+    def cells(
+        self, x: Matrix, names: list[str], states_of: Callable[[str], Scores]
+    ) -> list[NDArray[Any]]:
+        """The columns that the rows `x` encode: float64, or text with NaN where there is none.
+
+        `states_of` a column gives what stands for each of the `STATES` there.
+        """
         places = {name: at for at, name in reversed(list(enumerate(self.sources)))}
         cells = list(x.T[[places[name] for name in names]].astype(np.float64, copy=False))
         states = x[:, len(places) :]
@@ -106,7 +112,7 @@ class VerbatimEncoder(Encoder):
             if name in self.categories:
                 cells[at] = self.vocabulary(name).decode(cells[at])
             elif name in incomplete:
-                stood_for = STATES[incomplete[name].astype(int)]
+                stood_for = states_of(name)[np.rint(incomplete[name]).astype(int)]
                 cells[at] = np.where(cells[at] == 0, stood_for, cells[at])
         return cells
 

@@ -36,6 +36,7 @@ class Preprocessed(Predictor):
     def __init__(self, step: Any, model: Predictor) -> None:
         self.step, self.model, self.title = step, model, model.title
         self.takes_any_array = model.takes_any_array
+        self.likely_columns = model.columns  # A step may only clean what the model takes.
         describe_inputs(self, step)
 
     def inputs(self, table: Table, form: Form) -> Any:

@@ -21,6 +21,8 @@ class Predictor(ABC):
     """What messages and reports call it."""
     columns: tuple[str, ...] = ()
     """The names of its inputs in order, if it knows them."""
+    likely_columns: tuple[str, ...] = ()
+    """Failing those, the names to use if the flows have them all."""
     width: int | None = None
     """How many inputs it has, if it knows."""
     is_text: Mapping[str | int, bool] = {}

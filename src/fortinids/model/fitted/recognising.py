@@ -112,10 +112,14 @@ def _lightgbm(path: PathLike) -> Predictor:
 def _xgboost(path: PathLike) -> Predictor:
     import xgboost
 
-    booster = xgboost.Booster(model_file=bytearray(Path(path).read_bytes()))
-    if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
-        booster = booster[: int(best) + 1]  # As the estimator that saved it predicts.
-    return XGBoostPredictor(booster)
+    content = bytearray(Path(path).read_bytes())  # A path would make it go by the suffix.
+    booster = xgboost.Booster(model_file=content)
+    if not (saved_by := booster.attr("scikit_learn")):
+        return XGBoostPredictor(booster)
+    # Unlike a Booster, an estimator predicts with the trees up to its best iteration.
+    estimator = xgboost.XGBClassifier() if "classifier" in saved_by else xgboost.XGBRegressor()
+    estimator.load_model(content)
+    return EstimatorPredictor(estimator)
 
 
 def _catboost(path: PathLike) -> Predictor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fortinids.detectors import AnomalyDetector
 from fortinids.errors import InputError
-from fortinids.model.fitted.boosters import describe_booster
+from fortinids.model.fitted.boosters import catboost_cut, describe_booster
 from fortinids.model.fitted.output import Output
 from fortinids.model.fitted.predictor import Predictor, comes_from
 from fortinids.model.fitted.table import frame_forms
@@ -100,8 +100,7 @@ def _method_of(estimator: Any, last: Any) -> tuple[str, Output]:
     if comes_from(last, "sklearn") and hasattr(last, "response_method"):
         return _thresholded(last, classes)
     if hasattr(estimator, "predict_proba"):
-        has_cut = comes_from(last, "catboost") and len(classes) == 2
-        cut = last.get_probability_threshold() if has_cut else None
+        cut = catboost_cut(last) if comes_from(last, "catboost") else None
         return "predict_proba", Output("probability", classes, cut=cut)
     if hasattr(estimator, "decision_function"):
         is_pairwise = len(classes) > 2 and getattr(last, "decision_function_shape", "") == "ovo"

@@ -79,9 +79,18 @@ class Table:
         )
 
     def incomplete(self) -> list[str]:
-        """The numeric columns that have a missing or an infinite value."""
+        """The columns that have a missing or an infinite value."""
         pairs = zip(self.columns, self.values, strict=True)
-        return [c.name for c, values in pairs if not c.is_text and not np.isfinite(values).all()]
+        return [column.name for column, values in pairs if not _has_value(values).all()]
+
+    def completed(self) -> Self:
+        """With another value of its column in the place of each that is missing or infinite."""
+        filled = []
+        for values in self.values:
+            has_value = _has_value(values)
+            stand_in = next(iter(values[has_value]), "" if values.dtype == object else 0)
+            filled.append(np.where(has_value, values, stand_in))
+        return replace(self, values=filled)
 
     def _typed(self) -> list[NDArray[Any]]:
         """Each column in its own dtype. As in pandas, integers become floats where they must."""
@@ -97,6 +106,10 @@ class Table:
 def frame_forms() -> tuple[Form, ...]:
     """The kinds of data frame that can be made here, the more usual first."""
     return ("pandas", "polars") if importlib.util.find_spec("pandas") else ("polars",)
+
+
+def _has_value(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(values == values if values.dtype == object else np.isfinite(values))
 
 
 def _categorical(values: NDArray[Any], dtype: Any) -> Any:

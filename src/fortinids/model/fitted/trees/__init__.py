@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fortinids.detectors.trees.scorer import NoTrees, TreeScorer
-from fortinids.internal.arrays import Matrix, Scores
+from fortinids.internal.arrays import Matrix
 from fortinids.internal.faults import cause_of
 from fortinids.model.fitted.detector import FittedDetector
 from fortinids.model.fitted.encoder import STATES
@@ -18,7 +18,7 @@ from fortinids.model.fitted.output import Reading
 from fortinids.model.fitted.trees import boosters, scikit
 from fortinids.model.fitted.trees.assembly import assembled
 from fortinids.model.fitted.trees.forest import Forest, Fork, Nodes
-from fortinids.model.fitted.trees.lineage import Origin, origins_of
+from fortinids.model.fitted.trees.lineage import origins_of
 from fortinids.model.fitted.trees.partition import Partition, Preprocessing
 
 _UNKNOWN = -1e30  # Added to the total of a flow that the model refuses, so that it is never proved.
@@ -32,7 +32,7 @@ _SCORE_NOISE = 1e-12
 
 
 def trees_for(detector: FittedDetector) -> TreeScorer:
-    """The trees, for the categories that the encoder has met so far. `NoTrees` says why not."""
+    """The model's trees over its encoded columns. `NoTrees` says why there are none."""
     *steps, model = detector.feed.predictor.steps() or [None]
     if (convert := _converter(model)) is None:
         raise NoTrees(
@@ -67,7 +67,7 @@ def _converted(detector: FittedDetector, steps: list[Any], forest: Forest) -> Tr
     for origin in [origins[at] for at in forest.derived]:
         if origin.points is None:
             raise NoTrees(f"it takes the number {origin.source!r} as a category. Give it as text")
-        origins.append(Origin(origin.source, origin.points))
+        origins.append(origin)
     forks = (node for tree in forest.trees for node in tree if isinstance(node, Fork))
     splits = list(dict.fromkeys(fork.split for fork in forks))
     partition = Partition(Preprocessing(detector, steps, forest), forest, origins, splits)
@@ -78,15 +78,9 @@ def _converted(detector: FittedDetector, steps: list[Any], forest: Forest) -> Tr
     guards = {known.source: known for known in partition.known if not all(known.every)}
     trees += [[Fork(source, 1, 2), _UNKNOWN, 0.0] for source in guards]  # type: ignore[arg-type]
     answers: dict[Any, Any] = {**partition.answers, **guards}
-    encoder, texts = detector.encoder, detector.encoder.texts_met
-
-    def link(totals: Scores) -> Scores:
-        if encoder.texts_met != texts:
-            raise NoTrees(f"{detector.title} has met new categories since its trees were read.")
-        return forest.link(sign * totals)
-
+    ensemble = assembled(trees, answers, detector.encoder)
     tolerance = _rounding_error(forest.trees, forest.precision)
-    scorer = TreeScorer(assembled(trees, answers, encoder), link, tolerance)
+    scorer = TreeScorer(ensemble, lambda totals: forest.link(sign * totals), tolerance)
     _verify(scorer, detector, _probes(detector, partition))
     return scorer
 

@@ -37,22 +37,23 @@ class Origin(NamedTuple):
     """Whether a finite number is still itself."""
     floor: float = -math.inf
     """Nothing is known of numbers up to this."""
+    texts: tuple[str, ...] | None = None
+    """For a column of text, the only ones that make a difference, if those are known."""
 
 
 def origins_of(columns: Sequence[Column], steps: Sequence[Any]) -> list[Origin]:
     """The origin of each output of `steps`, which run one after another on the `columns`."""
-    origins = [Origin(column.source, _points_of(column)) for column in columns]
+    origins = [_origin_in(column) for column in columns]
     if steps and hasattr(steps[0], "transformers_") and hasattr(steps[0], "feature_names_in_"):
         by_name = {column.name: origin for column, origin in zip(columns, origins, strict=True)}
         origins = [by_name.get(name, Origin(name)) for name in steps[0].feature_names_in_]
     return _through(steps, origins)
 
 
-def _points_of(column: Column) -> tuple[float, ...] | None:
-    if column.is_text:
-        return ()
-    categories = getattr(column.categorical, "categories", None)
-    return None if categories is None else _finite(categories)
+def _origin_in(column: Column) -> Origin:
+    if (categories := getattr(column.categorical, "categories", None)) is None:
+        return Origin(column.source, () if column.is_text else None)
+    return Origin(column.source, _finite(categories), texts=_texts(categories))
 
 
 def _through(steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
@@ -72,11 +73,11 @@ def _after(step: Any, origins: list[Origin]) -> list[Origin]:
         return [origin._replace(is_unchanged=False) for origin in origins]
     if name in _ENCODERS:
         return _encoded(step, origins)
-    if name == "SimpleImputer" and not _finite([step.missing_values]):
+    if name == "SimpleImputer" and _is_no_value(step.missing_values):
         # It drops a column that had no value in the fit, and NaN differs from itself.
         kept = (step.statistics_ == step.statistics_) | step.keep_empty_features
         marked = step.indicator_.features_ if step.add_indicator else ()
-        marks = [Origin(origins[at].source, (), False, origins[at].floor) for at in marked]
+        marks = [_mark_of(origins[at]) for at in marked]
         return [origins[at] for at in np.flatnonzero(kept)] + marks
     if name == "FunctionTransformer":
         return _after_function(step, origins)
@@ -106,8 +107,22 @@ def _encoded(encoder: Any, origins: list[Origin]) -> list[Origin]:
         if origin.points is None and not origin.is_unchanged:
             raise NoTrees(f"it scales {origin.source!r} before it encodes it. Encode it first")
         points = _finite(categories) if origin.points is None else origin.points
-        encoded += [origin._replace(points=points, is_unchanged=False)] * width
+        texts = _texts(categories) if origin.texts is None else origin.texts
+        encoded += [origin._replace(points=points, is_unchanged=False, texts=texts)] * width
     return encoded
+
+
+def _mark_of(origin: Origin) -> Origin:
+    """Whether a value is missing, which any is that a pandas category does not list."""
+    return origin._replace(points=origin.points or (), is_unchanged=False, texts=origin.texts or ())
+
+
+def _is_no_value(marker: Any) -> bool:
+    return not (_finite([marker]) or _texts([marker]))
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(value for value in values if isinstance(value, str))
 
 
 def _finite(values: Any) -> tuple[float, ...]:

@@ -17,12 +17,12 @@ from fortinids.detectors.trees.scorer import NoTrees
 from fortinids.features.scaling import LARGEST_COUNTER
 from fortinids.internal.arrays import Indices, Mask
 from fortinids.model.fitted.detector import FittedDetector
-from fortinids.model.fitted.encoder import STATES
 from fortinids.model.fitted.table import Table
 from fortinids.model.fitted.trees.forest import Cells, Forest, Split, below
 from fortinids.model.fitted.trees.lineage import Origin
 
 _AROUND_ZERO = [below(0), 0.0]
+_ANY_OTHER = "(any other text)"
 _SIDES = -math.inf, math.inf
 
 
@@ -162,12 +162,13 @@ class Partition:
 
     def _divide(self, source: str, splits: list[Split]) -> None:
         cuts, values, is_within = self._stretches(source, splits)
-        is_text = source in self._steps.detector.encoder.categories
+        detector = self._steps.detector
         wanted = [at for at, origin in enumerate(self._origins) if origin.source == source]
-        asked = values[is_within] if is_text else np.hstack([values[is_within], STATES[1:]])
-        seen, is_taken = self._steps.as_compared(source, asked, wanted)
-        is_known = np.zeros(len(values) + (0 if is_text else len(STATES) - 1), bool)
-        places: Indices = np.flatnonzero(np.append(is_within, ~is_known[len(values) :]))
+        stood_for = [] if source in detector.encoder.categories else detector.states_of(source)[1:]
+        is_known = np.append(is_within, np.ones(len(stood_for), bool))
+        places: Indices = np.flatnonzero(is_known)
+        asked, back = np.unique(np.append(values, stood_for)[places], return_inverse=True)
+        seen, is_taken = (part[back] for part in self._steps.as_compared(source, asked, wanted))
         is_known[places] = is_taken
         stretches, states = range(len(values)), range(len(values), len(is_known))
         known = is_known.tolist()
@@ -196,8 +197,7 @@ class Partition:
         """A column's cuts, a value from each stretch, and which lie where all edges are known."""
         encoder = self._steps.detector.encoder
         if source in encoder.categories:
-            codes = sorted(map(float, encoder.vocabulary(source).texts))
-            return codes[:-1], np.array(codes), np.ones(len(codes), bool)
+            return self._stretches_of_codes(source)
         points = {p for o in self._origins if o.source == source for p in o.points or ()}
         found = [self._crossings[edge] for split in splits for edge in self._edges(split)]
         low, high = self._floor(source), math.inf
@@ -208,6 +208,18 @@ class Partition:
         cuts = sorted(cut for cut in every if cut is not None and math.isfinite(cut))
         values = np.array([*cuts, math.nextafter(cuts[-1], math.inf)] if cuts else [1.0])
         return cuts, values, (values > low) & (values <= high)
+
+    def _stretches_of_codes(self, source: str) -> tuple[list[float], Cells, Mask]:
+        """Each code is a stretch, and those between stand for any text that has none yet."""
+        vocabulary = self._steps.detector.encoder.vocabulary(source)
+        told_apart = [origin.texts for origin in self._origins if origin.source == source]
+        for text in {text for texts in told_apart for text in texts or ()}:
+            vocabulary.code(text)
+        other, codes = vocabulary.code(_ANY_OTHER), sorted(map(float, vocabulary.texts))
+        values = np.full(2 * len(codes) + 1, float(other))
+        values[1::2] = codes
+        cuts = [cut for code in codes for cut in (below(code), code)]
+        return cuts, values, (values != other) | (None not in told_apart)
 
 
 def _around(point: float, floating: np.dtype[Any]) -> list[float]:
