@@ -39,8 +39,10 @@ def compare(
 ) -> int:
     from fortinids.api.compare import described
 
+    before, after = (own.applied(it) if is_meant else it for it, is_meant in described(old, new))
     found = fortinids.compare(
-        *(own.applied(model) if is_meant else model for model, is_meant in described(old, new)),
+        before,
+        after,
         files,
         require=require or (),
         unlabelled=unlabelled,

@@ -167,7 +167,7 @@ class Classifier(Detector):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """For each row, the class of attacks if its score is above `threshold_`, or the other."""
-        return self.classes_[(super().predict(X) == self.attack_class_).astype(np.intp)]
+        return np.take(self.classes_, (super().predict(X) == self.attack_class_).astype(np.intp))
 
     def learn(self, x: Matrix, y: Mask) -> Self:
         if y.all() or not y.any():

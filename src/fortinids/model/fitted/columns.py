@@ -183,7 +183,7 @@ class Available:
 def _number_type(cells: pl.Series) -> np.dtype[Any]:
     """The dtype that a column has, or that pandas would give it on reading the file."""
     if cells.dtype != pl.String:
-        return cells.clear().to_numpy().dtype
+        return np.dtype(cells.clear().to_numpy().dtype)
     cells = cells.str.strip_chars()
     if cells.str.to_lowercase().is_in(["true", "false"]).all():
         return np.dtype(bool)

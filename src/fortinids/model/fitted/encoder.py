@@ -95,7 +95,7 @@ class VerbatimEncoder(Encoder):
                     columns[self.state_position(name), odd] = states
         for at, name in enumerate(self.categories, len(self.numbers)):
             columns[at] = self.vocabulary(name).encode(features[name])
-        return np.ascontiguousarray(columns.T)  # type: ignore[return-value]
+        return np.ascontiguousarray(columns.T)
 
     def cells(
         self, x: Matrix, names: list[str], states_of: Callable[[str], Scores]

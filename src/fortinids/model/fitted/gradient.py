@@ -95,7 +95,7 @@ class DifferentiableDetector(FittedDetector):
             if np.abs(measured - usual).max() <= _STRAIGHT * np.abs(usual).max():
                 slopes[column] = usual
                 continue
-            affected = measured.any(axis=0)
+            affected = np.asarray(measured.any(axis=0))
             free = (g for g in groups if not any((affected & other).any() for other in g.values()))
             if (group := next(free, None)) is None:
                 groups.append(group := {})

@@ -51,7 +51,7 @@ def assembled(
     return Ensemble(
         starts[firsts[:-1]].astype(np.uint32),
         tests[:, 0].astype(np.uint32),
-        np.ascontiguousarray(tests[:, 1]),  # type: ignore[arg-type]
+        np.ascontiguousarray(tests[:, 1]),
         children.astype(np.uint32),  # Those of a leaf are the start of node 0, which marks one.
         value[owner],
     )

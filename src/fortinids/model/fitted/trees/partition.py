@@ -73,12 +73,12 @@ class Preprocessing:
         is_taken = forest.takes_missing | ~np.isnan(cells).any(axis=1)
         is_taken &= forest.takes_infinite | ~np.isinf(cells).any(axis=1)
         missing = is_absent & forest.absent_is_missing
-        return np.where(missing, np.nan, forest.rounded(cells)), is_taken
+        return np.where(missing, np.nan, forest.rounded(cells)), np.asarray(is_taken)
 
     def _run(self, values: Mapping[str, Cells], rows: int) -> Any:
         feed, encoder, cells = self.detector.feed, self.detector.encoder, []
         for column, usual in zip(feed.columns, self._usual.values, strict=True):
-            chosen = values.get(column.source)
+            chosen: Any = values.get(column.source)
             if chosen is not None and column.is_text:
                 chosen = encoder.vocabulary(column.source).decode(chosen)
             cells.append(np.resize(usual if chosen is None else chosen, rows))
@@ -164,7 +164,8 @@ class Partition:
         cuts, values, is_within = self._stretches(source, splits)
         detector = self._steps.detector
         wanted = [at for at, origin in enumerate(self._origins) if origin.source == source]
-        stood_for = [] if source in detector.encoder.categories else detector.states_of(source)[1:]
+        is_text = source in detector.encoder.categories
+        stood_for = np.zeros(0) if is_text else detector.states_of(source)[1:]
         is_known = np.append(is_within, np.ones(len(stood_for), bool))
         places: Indices = np.flatnonzero(is_known)
         asked, back = np.unique(np.append(values, stood_for)[places], return_inverse=True)
