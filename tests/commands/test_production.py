@@ -46,7 +46,7 @@ def test_unlabelled_flows_give_an_anomaly_detector_that_keeps_its_budget():
     assert found.fpr == pytest.approx(0.01, abs=0.01)
     assert found.recall > 0.4
     assert fortinids.train(normal, unlabelled=True).training["rows"] == 8000
-    assert fortinids.train(normal, detector="neighbours").training["rows"] == model.training["rows"]
+    assert fortinids.train(normal, detector="robust-neighbours").training["rows"] == model.training["rows"]
 
 
 def test_a_pipe_is_scored_line_by_line(zeek_model):

@@ -14,7 +14,7 @@ __all__ = [
 ]
 
 DEFAULT_CLASSIFIER = "lightgbm"
-DEFAULT_ANOMALY_DETECTOR = "neighbours"
+DEFAULT_ANOMALY_DETECTOR = "robust-neighbours"
 
 DETECTORS = DetectorRegistry(
     "detector",
@@ -31,5 +31,6 @@ DETECTORS = DetectorRegistry(
         "neutralad": "fortinids.detectors.neural.neutralad:NeuTraLAD",
         "isolation-forest": "fortinids.detectors.trees.isolation_forest:IsolationForest",
         "neighbours": "fortinids.detectors.neighbours:Neighbours",
+        "robust-neighbours": "fortinids.detectors.robust_neighbours:RobustNeighbours",
     },
 )
