@@ -26,7 +26,9 @@ def test_a_column_may_have_any_name(name, column, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("detector", ["lightgbm", "mlp", "robust-neighbours", "isolation-forest", "dae"])
+@pytest.mark.parametrize(
+    "detector", ["lightgbm", "mlp", "robust-neighbours", "isolation-forest", "dae"]
+)
 def test_a_column_of_huge_values_gives_a_model_that_loads(detector, tmp_path):
     table = TABLE.with_columns(pl.col("seconds") * 1e39)
     fortinids.train(table, tmp_path / "m", detector=detector)

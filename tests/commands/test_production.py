@@ -41,12 +41,16 @@ def started(*arguments):
 
 def test_unlabelled_flows_give_an_anomaly_detector_that_keeps_its_budget():
     normal, later = (fortinids.simulate(8000, seed=seed, dialect="zeek") for seed in (1, 2))
-    model = fortinids.train(normal.filter(label="BENIGN").drop("label"))
-    found = fortinids.evaluate(model, later)
-    assert found.fpr == pytest.approx(0.01, abs=0.01)
-    assert found.recall > 0.4
+    benign = normal.filter(label="BENIGN").drop("label")
+    models = [fortinids.train(benign.drop("ts"), seed=seed) for seed in range(3)]
+    model, found = models[0], [fortinids.evaluate(each, later) for each in models]
+    assert sum(each.fpr for each in found) / 3 == pytest.approx(0.01, abs=0.005)
+    assert min(each.recall for each in found) > 0.3
     assert fortinids.train(normal, unlabelled=True).training["rows"] == 8000
-    assert fortinids.train(normal, detector="robust-neighbours").training["rows"] == model.training["rows"]
+    assert (
+        fortinids.train(normal, detector="robust-neighbours").training["rows"]
+        == model.training["rows"]
+    )
 
 
 def test_a_pipe_is_scored_line_by_line(zeek_model):
