@@ -2,7 +2,6 @@
 
 import functools
 
-import jax.numpy as jnp
 import numpy as np
 import polars as pl
 import pytest
@@ -118,15 +117,6 @@ def test_the_pieces_add_to_the_senders_packets_and_share_out_the_victims(dialect
             assert (total > x[:, at]).any()
         elif quantity in {"victim.count", "victim.total"}:
             assert np.allclose(total, x[:, at], atol=np.bincount(row) - 1)
-
-
-@pytest.mark.parametrize("dialect", ["cicflowmeter", "netflow", "zeek"])
-def test_jax_computes_what_numpy_does(dialect):
-    x, moves = rows_of(dialect)
-    amounts = moves.draw(100, np.random.default_rng(0))
-    by_numpy = moves.apply(x[:100], amounts, smooth=True)
-    by_jax = moves.apply(jnp.asarray(x[:100]), jnp.asarray(amounts), smooth=True)
-    assert np.isclose(by_jax, by_numpy, rtol=0.01, atol=1).mean() > 0.995
 
 
 def test_the_worst_piece_is_the_one_with_the_highest_score():

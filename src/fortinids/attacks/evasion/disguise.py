@@ -55,7 +55,7 @@ class MoveSearch(Disguise):
     lowest score so far, or copy one that hid another flow.
     """
 
-    method = "Padding, packets and delay, by trial and error"
+    method = "Moves by trial and error"
 
     queries: Count = DEFAULT_QUERIES
 
@@ -90,7 +90,7 @@ class MoveSearch(Disguise):
 class BlindMoveSearch(MoveSearch):
     """The same search, for an attacker who sees only whether a flow raised an alert."""
 
-    method = "Padding, packets and delay, seeing only alerts"
+    method = "Moves by trial and error, seeing only alerts"
 
     def _feedback(self, target: Target, x: Matrix) -> Scores:
         return np.where(super()._feedback(target, x) > target.threshold, np.inf, -np.inf)

@@ -1,5 +1,6 @@
 """The attacker's budget."""
 
+import functools
 import tomllib
 from collections.abc import Mapping
 from enum import StrEnum
@@ -48,7 +49,7 @@ def _named(columns: Any) -> Any:
     return columns
 
 
-def _moves(names: Any) -> Any:
+def _known_moves(names: Any) -> Any:
     if not isinstance(names, str | list | tuple):
         return names
     folded = [str(name).strip().casefold() for name in listed(names)]
@@ -75,7 +76,7 @@ class Attacker(Settings):
     """Whether the attacker sets the TTL, type of service, window, options, flags and closing."""
     pieces: Count = 4
     """Into how many flows the attacker may split one on purpose."""
-    only: Annotated[tuple[Move, ...] | None, BeforeValidator(_moves)] = None
+    only: Annotated[tuple[Move, ...] | None, BeforeValidator(_known_moves)] = None
     """The moves that the attacker may make, if not all."""
     active_timeout: Size | None = None
     """Seconds after which the sensor ends any flow, if not its default. 0 is never."""
@@ -100,14 +101,7 @@ class Attacker(Settings):
     @property
     def moves(self) -> frozenset[Move]:
         """The moves for which there is any budget."""
-        budgets = {
-            Move.PADDING: self.padding >= 1,
-            Move.PACKETS: self.packets >= 1,
-            Move.DELAY: self.seconds > 0 and self.stretch > 1,
-            Move.PIECES: self.pieces > 1,
-        }
-        allowed = Move if self.only is None else self.only
-        return frozenset(move for move in allowed if budgets.get(move, self.headers))
+        return _moves_of(self)
 
     def limit(self, move: Move) -> float:
         """The most bytes of padding, packets, seconds of delay or cuts; else 1. Without it, 0."""
@@ -146,3 +140,15 @@ class Attacker(Settings):
         rest = {"stretch": 1 + factor * (self.stretch - 1), "headers": self.headers and factor > 0}
         pieces = 1 + int(factor * (self.pieces - 1) + 1e-9)
         return self.model_copy(update=amounts | rest | {"columns": columns, "pieces": pieces})
+
+
+@functools.lru_cache(maxsize=64)
+def _moves_of(attacker: Attacker) -> frozenset[Move]:
+    budgets = {
+        Move.PADDING: attacker.padding >= 1,
+        Move.PACKETS: attacker.packets >= 1,
+        Move.DELAY: attacker.seconds > 0 and attacker.stretch > 1,
+        Move.PIECES: attacker.pieces > 1,
+    }
+    allowed = Move if attacker.only is None else attacker.only
+    return frozenset(move for move in allowed if budgets.get(move, attacker.headers))

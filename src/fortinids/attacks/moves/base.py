@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix, Scor
 Amounts = Scores
 """How much of each move is made, of shape (rows, moves): 0 is none, 1 the whole budget."""
 Values = Any
-"""A value for each row, in NumPy or JAX."""
+"""A value for each row: an array, or one number for all."""
 
 _SMALLEST_COST = 1e-3
 _LEVELS = np.linspace(0, 1, 2**14 + 1)[1:]
@@ -67,8 +67,7 @@ class Moves(ABC):
     attacker: Attacker
     positions: Mapping[str, int]
     """Where each number is in the encoded rows, by its dialect's key."""
-    encoder: Encoder = field(compare=False)
-    """Smooth moves make no use of it, so what JAX compiles for one encoder serves another."""
+    encoder: Encoder
 
     def __hash__(self) -> int:
         return hash((type(self), self.attacker, *self.positions.items()))
@@ -94,8 +93,8 @@ class Moves(ABC):
         return ("the whole flow",)
 
     @abstractmethod
-    def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
-        """The new values of the columns that change. If `smooth`, nothing is rounded or split."""
+    def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
+        """The rows `x` after the moves; of a split flow, the piece with its largest packets."""
 
     @abstractmethod
     def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
@@ -116,17 +115,6 @@ class Moves(ABC):
     def unreliable_columns(self, x: Matrix) -> Mask:
         """The columns that the attacker sets at will, or that depend on how the moves are made."""
         return np.zeros(x.shape[1], bool)
-
-    def apply(self, x: Values, amounts: Values, *, smooth: bool = False) -> Values:
-        """The rows `x` after the moves; of a split flow, the piece with its largest packets.
-
-        If `smooth`, nothing is rounded or split, so that a gradient exists.
-        """
-        changed = self.changes(x, amounts, smooth=smooth)
-        if isinstance(x, np.ndarray) and isinstance(amounts, np.ndarray):
-            return with_changes(x, changed)
-        xp = amounts.__array_namespace__()
-        return xp.stack([changed.get(at, x[:, at]) for at in range(x.shape[1])], axis=1)
 
     def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
         """Every record of the rows `x` after the moves."""
@@ -161,16 +149,19 @@ class Moves(ABC):
         return _DRAWS.take(drawn)
 
     def effects(self, x: Matrix) -> tuple[Mask, Mask]:
-        """For each column, whether some move raises it, and whether some move lowers it."""
+        """For a column, whether a move raises it in an unsplit flow, and whether one lowers it."""
         rng = np.random.default_rng(0)
         sample = x[rng.integers(len(x), size=4096)]
-        moved = self.apply(sample, self.draw(len(sample), rng), smooth=True)
-        return (moved > sample).any(axis=0), (moved < sample).any(axis=0)
+        row, moved = self.pieces(sample, self.draw(len(sample), rng))
+        is_whole = np.bincount(row) == 1
+        change = moved[is_whole[row]] - sample[is_whole]
+        return (change > 0).any(axis=0), (change < 0).any(axis=0)
 
 
 def with_changes(x: Matrix, changed: Mapping[int, Values]) -> Matrix:
     """A copy of the rows, with new values in some columns."""
-    columns = x.T.copy()
-    for position, values in changed.items():
-        columns[position] = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT)
-    return columns.T.copy()
+    moved = x.copy()
+    if changed:
+        columns = np.array(list(changed.values()))
+        moved[:, list(changed)] = columns.clip(-LARGEST_FLOAT, LARGEST_FLOAT, out=columns).T
+    return moved

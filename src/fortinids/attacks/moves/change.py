@@ -3,6 +3,8 @@
 from enum import IntEnum, auto
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from fortinids.attacks.moves.attacker import MTU, Attacker, Move
 from fortinids.attacks.moves.base import Amounts, Values
 from fortinids.attacks.moves.record import Traffic
@@ -88,33 +90,28 @@ class Change(NamedTuple):
     """The amounts, of shape (knobs, rows)."""
 
     @classmethod
-    def of(
-        cls, knobs: Values, attacker: Attacker, sensor: Sensor, traffic: Traffic, *, smooth: bool
-    ) -> Self:
-        xp = knobs.__array_namespace__()
-
+    def of(cls, knobs: Values, attacker: Attacker, sensor: Sensor, traffic: Traffic) -> Self:
         def spent(knob: Knob, limit: Values, *, whole: bool = True) -> Values:
             amount = knobs[knob] * limit
-            return xp.floor(amount + _ROUNDING) if whole and not smooth else amount
+            return np.floor(amount + _ROUNDING) if whole else amount
 
         def chosen(knob: Knob, first: int = 0, step: int = 1) -> Values:
             move, count = _CHOICES[knob]
-            index = knobs[knob] * (count - 1) if smooth else xp.ceil(knobs[knob] * count) - 1
-            is_made = (knobs[knob] > 0) & (move in attacker.moves)
-            is_made = is_made if move in {Move.TTL, Move.TOS} else is_made & sensor.may_be_tcp
-            return xp.where(is_made, first + step * index, UNCHANGED)
+            can = (move in attacker.moves) & (sensor.may_be_tcp | (move in {Move.TTL, Move.TOS}))
+            index = np.ceil(knobs[knob] * count) - 1
+            return UNCHANGED + (can & (index >= 0)) * (first + step * index - UNCHANGED)
 
         largest = traffic.own.maximum - sensor.framing.bare_tcp
-        room = xp.floor(MTU - largest).clip(0) * (traffic.own.count > 0)
+        room = np.floor(MTU - largest).clip(0) * (traffic.own.count > 0)
         added = spent(Knob.PACKETS, attacker.limit(Move.PACKETS))
         delay = sensor.most_delay(traffic.duration, attacker.stretch, attacker.limit(Move.DELAY))
         return cls(
-            padding=xp.minimum(spent(Knob.PADDING, attacker.limit(Move.PADDING)), room),
+            padding=np.minimum(spent(Knob.PADDING, attacker.limit(Move.PADDING)), room),
             added=added,
             size=spent(Knob.SIZE, min(attacker.packet_size, MTU)),
             delay=spent(Knob.DELAY, delay, whole=sensor.tick >= 1),
             pieces=1 + spent(Knob.PIECES, attacker.limit(Move.PIECES)),
-            place=xp.ceil(2 * knobs[Knob.PLACE] - 0.5).clip(0),
+            place=np.ceil(2 * knobs[Knob.PLACE] - 0.5).clip(0),
             ttl=chosen(Knob.TTL, _LOWEST_TTL),
             window=chosen(Knob.WINDOW),
             tos=chosen(Knob.TOS),

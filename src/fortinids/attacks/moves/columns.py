@@ -157,7 +157,7 @@ def tally(
     """A sum over packets. `update` gets a `Disguised` for the value, and a `Reach` for bounds."""
 
     def value(disguised: Disguised, old: Values) -> Values:
-        return disguised.records.xp.where(old < 0, old, update(disguised, old))
+        return np.where(old < 0, old, update(disguised, old))
 
     def bound(reach: Reach, old: Values) -> Span:
         found: Span = update(reach, old).widened(_FORMULA_ERROR)
@@ -181,7 +181,7 @@ def reply_field(names: str, *, is_window: bool = False, **more: Any) -> Column:
     """A value from one of the victim's packets. A piece without replies has 0 or -1 for it."""
 
     def value(disguised: Disguised, old: Values) -> Values:
-        return disguised.records.xp.where(disguised.victim_share > 0, old, old.clip(max=0))
+        return np.where(disguised.victim_share > 0, old, old.clip(max=0))
 
     def bound(reach: Reach, old: Values) -> Span:
         stays = reach.keeps_window if is_window else reach.victim_share.low == 1
@@ -206,7 +206,7 @@ def stretched(names: str) -> Column:
         longer = old * disguised.stretch
         is_whole = (disguised.own_share == 1) & (disguised.victim_share == 1)
         shorter = per(disguised.piece.traffic.duration, disguised.before.duration)
-        return disguised.records.xp.where(old > 0, longer * (is_whole + ~is_whole * shorter), old)
+        return np.where(old > 0, longer * (is_whole + ~is_whole * shorter), old)
 
     return approximate(names, "It depends on just when each packet is sent.", TIMES, value)
 
@@ -216,7 +216,7 @@ def header_field(names: str, move: Move, **more: Any) -> Column:
 
     def value(disguised: Disguised, old: Values) -> Values:
         chosen = getattr(disguised.change, move)
-        return disguised.records.xp.where((chosen == UNCHANGED) | (old < 0), old, chosen)
+        return np.where((chosen == UNCHANGED) | (old < 0), old, chosen)
 
     reason, by = "It is a field of the sender's own headers.", COUNTS | {move}
     more = {"is_tcp_only": move is Move.WINDOW, "is_reliable": False, "value": value} | more
@@ -237,7 +237,7 @@ def own_flag(names: str, flag: str, *, most: float = np.inf) -> Column:
 def flagged_by_both(disguised: Disguised, flag: str, old: Values, **how: Any) -> Values:
     """A count of both sides' packets with a flag. Each side is taken to have had its share."""
     traffic = disguised.before
-    theirs = disguised.records.xp.floor(old * per(traffic.victim.count, traffic.both.count))
+    theirs = np.floor(old * per(traffic.victim.count, traffic.both.count))
     return disguised.flagged(flag, old - theirs, **how) + disguised.flagged_replies(flag, theirs)
 
 

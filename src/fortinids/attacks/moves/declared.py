@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fortinids.attacks.moves.attacker import Attacker, MutableColumn
-from fortinids.attacks.moves.base import Amounts, Bounds, Moves, Owner, Ownership, Values
+from fortinids.attacks.moves.base import Amounts, Bounds, Moves, Owner, Ownership, with_changes
 from fortinids.errors import InputError, choices
 from fortinids.features.encoder import Encoder
 from fortinids.flows.dialects import Dialect
@@ -68,19 +68,19 @@ class DeclaredMoves(Moves):
                 ends[:, at] = np.where(is_exact | (not moves), ends[:, at], further)
         return Bounds(np.arange(len(x)), low, high)
 
-    def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
-        xp, changed = amounts.__array_namespace__(), {}
+    def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
+        changed = {}
         for column in self.attacker.columns:
             old = x[:, self.positions[column.name]]
             step = column.by * sum(
                 s * amounts[:, at] for at, (c, s) in enumerate(self._directions) if c is column
             )
-            new = old + (xp.trunc(step) if column.whole and not smooth else step)
+            new = old + (np.trunc(step) if column.whole else step)
             # A value that is already past a limit is not the attacker's doing.
-            new = new if column.least is None else xp.maximum(new, xp.minimum(old, column.least))
-            new = new if column.most is None else xp.minimum(new, xp.maximum(old, column.most))
+            new = new if column.least is None else np.maximum(new, np.minimum(old, column.least))
+            new = new if column.most is None else np.minimum(new, np.maximum(old, column.most))
             changed[self.positions[column.name]] = new
-        return changed
+        return with_changes(x, changed)
 
     def describe(self, amounts: Amounts) -> str:
         steps = zip(self._directions, amounts, strict=True)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fortinids.attacks.moves.arithmetic import Moments, per
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.change import (
@@ -37,7 +39,6 @@ class Disguised:
     piece: Piece
     old_header: Values
     """The usual bytes of the sender's TCP header."""
-    smooth: bool
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, work: Callable[["Disguised"], T]) -> T:
@@ -54,9 +55,6 @@ class Disguised:
     def added(self) -> Values:
         return self.change.added
 
-    def whole(self, values: Values) -> Values:
-        return values if self.smooth else self.records.xp.floor(values)
-
     @cached_property
     def own_share(self) -> Values:
         """The share of the sender's packets that this piece holds."""
@@ -70,9 +68,9 @@ class Disguised:
     @cached_property
     def header(self) -> Values:
         """The bytes of the sender's TCP or UDP header."""
-        xp, chosen = self.records.xp, self.change.header
-        tcp = xp.where(chosen == UNCHANGED, self.old_header, chosen)
-        return xp.where(self.sensor.may_be_tcp, tcp, UDP_HEADER)
+        chosen = self.change.header
+        tcp = np.where(chosen == UNCHANGED, self.old_header, chosen)
+        return np.where(self.sensor.may_be_tcp, tcp, UDP_HEADER)
 
     @cached_property
     def padded(self) -> Moments:
@@ -82,8 +80,8 @@ class Disguised:
             self.change.padding,
             self.change.knobs[Knob.UNEVEN],
         )
-        middle = self.whole(most * (2 - 2 * uneven).clip(0, 1))
-        least = self.whole(most * (1 - 2 * uneven).clip(0))
+        middle = np.floor(most * (2 - 2 * uneven).clip(0, 1))
+        least = np.floor(most * (1 - 2 * uneven).clip(0))
         return own.plus(middle + self._growth).spread(middle - least, most - middle)
 
     @cached_property
@@ -92,7 +90,7 @@ class Disguised:
         framing, own = self.sensor.framing, self.piece.traffic.own
         options = (self.header - self.old_header) * self.sensor.may_be_tcp
         if framing.has_headers:
-            return self.records.xp.maximum(options, -(own.minimum - framing.bare_tcp).clip(0))
+            return np.maximum(options, -(own.minimum - framing.bare_tcp).clip(0))
         # Options take the place of the filling that the meter had counted as payload.
         is_filled = (
             (self.old_header == TCP_HEADER) & (own.minimum == TRAILER) & (own.maximum == TRAILER)
@@ -101,7 +99,7 @@ class Disguised:
 
     @cached_property
     def added_with_data(self) -> Values:
-        empty = self.whole(self.change.knobs[Knob.EMPTY] * (self.added - 1).clip(0))
+        empty = np.floor(self.change.knobs[Knob.EMPTY] * (self.added - 1).clip(0))
         return (self.added - empty) * (self.change.size > 0)
 
     @cached_property
@@ -121,19 +119,19 @@ class Disguised:
     @cached_property
     def _delays(self) -> tuple[Values, Values, Values]:
         """The delay among added packets, in one pause, and over all gaps, within the timeouts."""
-        xp, (active, idle) = self.records.xp, self.sensor.timeouts
+        (active, idle) = self.sensor.timeouts
         gaps, knobs, delay = self.piece.traffic.gaps, self.change.knobs, self.change.delay
-        delay = xp.where(
-            self.before.duration > active, delay, xp.minimum(delay, active - gaps.total)
+        delay = np.where(
+            self.before.duration > active, delay, np.minimum(delay, active - gaps.total)
         )
-        idle = xp.where(self.before.gaps.maximum > idle, idle + gaps.maximum + delay, idle)
+        idle = np.where(self.before.gaps.maximum > idle, idle + gaps.maximum + delay, idle)
         at_end = self.added * ((self.change.place == AT_END) | (gaps.count == 0))
-        tail = xp.minimum(delay * xp.where(gaps.count > 0, knobs[Knob.TAIL], 1), idle * at_end)
+        tail = np.minimum(delay * np.where(gaps.count > 0, knobs[Knob.TAIL], 1), idle * at_end)
         rest = (delay - tail) * (gaps.count > 0)
-        pause = xp.minimum(rest * knobs[Knob.PAUSE], (idle - gaps.maximum).clip(0))
-        evenness = xp.where(gaps.maximum > 0, per(gaps.total, gaps.maximum), gaps.count)
+        pause = np.minimum(rest * knobs[Knob.PAUSE], (idle - gaps.maximum).clip(0))
+        evenness = np.where(gaps.maximum > 0, per(gaps.total, gaps.maximum), gaps.count)
         room = (idle - gaps.maximum - pause).clip(0) * evenness
-        return tail, pause, xp.minimum(rest - pause, room)
+        return tail, pause, np.minimum(rest - pause, room)
 
     @cached_property
     def stretch(self) -> Values:
@@ -157,37 +155,37 @@ class Disguised:
 
     def _with_added(self, gaps: Moments, tail: Values, silence: Values) -> Moments:
         """`silence` is the time from the last of these packets to the end of the flow."""
-        xp, place, added = self.records.xp, self.change.place, self.added
+        place, added = self.change.place, self.added
         at_end = (place == AT_END) | (self.piece.traffic.gaps.count == 0)
         parts_longest = ~at_end & (place == IN_SILENCE) & (gaps.count > 0) & (added > 0)
-        gap = xp.where(parts_longest, gaps.maximum / (added + 1), per(tail, added))
+        gap = np.where(parts_longest, gaps.maximum / (added + 1), per(tail, added))
         silence = silence * (at_end | ((place != IN_BURST) & (gaps.count == 0)))
-        first = Moments.repeating(gap + silence, xp.minimum(added, 1))
+        first = Moments.repeating(gap + silence, np.minimum(added, 1))
         rest = Moments.repeating(gap, (added - 1).clip(0) + parts_longest)
         return gaps.without_largest.where(parts_longest, gaps).joined(first.joined(rest))
 
     def flagged(self, flag: str, old: Values, *, counts_added: Values = True) -> Values:
         """How many of the sender's packets have a flag, given how many of the whole flow's had."""
-        xp, change, is_tcp = self.records.xp, self.change, self.sensor.may_be_tcp
-        kept = xp.ceil(old * self.own_share)
+        change, is_tcp = self.change, self.sensor.may_be_tcp
+        kept = np.ceil(old * self.own_share)
         if flag == "SYN":
             return kept * (self.piece.opens | (self.before.victim.count == 0))
         if flag in {"FIN", "RST"}:
             chosen = 1.0 * (change.closing == (BY_FIN if flag == "FIN" else BY_RST))
             # A lone packet opens the connection, and only an added one can close it.
             can_close = (change.closing != UNCHANGED) & (self.after.own.count > 1)
-            return xp.where(can_close, chosen, kept * self.piece.closes)
+            return np.where(can_close, chosen, kept * self.piece.closes)
         choice = change.flags[flag]
         if flag == "ACK":
             return kept + self.added * (is_tcp & counts_added & (choice != CLEARED))
         kept += self.added_with_data * (is_tcp & counts_added & (flag == "PSH"))
-        kept = xp.where(choice == ON_ONE, xp.maximum(kept, 1), kept * (choice != CLEARED))
-        return xp.where(choice == ON_ALL, self.after.own.count, kept)
+        kept = np.where(choice == ON_ONE, np.maximum(kept, 1), kept * (choice != CLEARED))
+        return np.where(choice == ON_ALL, self.after.own.count, kept)
 
     def flagged_replies(self, flag: str, old: Values) -> Values:
         """How many of the victim's packets have a flag, given how many of the whole flow's had."""
         stays = {"SYN": self.piece.opens, "FIN": self.piece.closes, "RST": self.piece.closes}
-        kept = self.records.xp.ceil(old * self.victim_share)
+        kept = np.ceil(old * self.victim_share)
         return kept * (stays.get(flag, True) | (self.victim_share == 1))
 
     @cached_property

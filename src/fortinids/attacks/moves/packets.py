@@ -32,6 +32,7 @@ from fortinids.flows.dialects import Dialect
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 
 _USUAL_OPTIONS = 12
+_ROWS_IN_CACHE = 3000
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class PacketMoves(Moves):
         undeclared = sum(entry.knob is not None for entry in self.entries)
         return np.arange(len(Knob) + undeclared) > Knob.PIECES
 
-    @property
+    @cached_property
     def _possible(self) -> frozenset[Move]:
         """The budget's moves, with the splitting that slowing down can bring."""
         moves = self.attacker.moves
@@ -176,38 +177,35 @@ class PacketMoves(Moves):
         rule = self.witness_rules[witness]
         return bounds_of(x, self.entries, self.layout, self.sensor, self.attacker, rule, fine=fine)
 
-    def _disguised(
-        self, x: Values, amounts: Values, nth: Values = 0, *, smooth: bool = False
-    ) -> tuple[dict[int, Values], Values]:
-        """The new values of the `nth` piece of each row, and how many pieces the row has."""
-        records = Records(x, self.layout)
-        sensor = self.sensor(records)
-        traffic = likely_traffic(records, sensor.per_second)
-        knobs = amounts.T.copy() if isinstance(amounts, np.ndarray) else amounts.T
-        change = Change.of(knobs, self.attacker, sensor, traffic, smooth=smooth)
-        count = np.ones(len(x)) if smooth else count_pieces(traffic, change, sensor)
-        if (count > 1).any():
-            piece = Piece.cut(traffic, change, sensor, count, nth)
-        else:
-            piece = Piece.whole(traffic, change)
-        disguised = Disguised(
-            records, sensor, traffic, piece, self.header(records, traffic), smooth
-        )
-        entries = (e for e in self.entries if not e.column.by.isdisjoint(self._possible))
-        return rewritten(entries, disguised), count
+    def _piece(self, x: Matrix, amounts: Amounts, nth: Indices) -> tuple[Matrix, Indices]:
+        """The `nth` piece of each row, and how many pieces the row has."""
+        moved, counts = np.empty_like(x), np.empty(len(x), np.intp)
+        for rows in np.array_split(np.arange(len(x)), len(x) // _ROWS_IN_CACHE + 1):
+            records = Records(block := x[rows], self.layout)
+            sensor = self.sensor(records)
+            traffic = likely_traffic(records, sensor.per_second)
+            change = Change.of(amounts[rows].T.copy(), self.attacker, sensor, traffic)
+            counts[rows] = count = count_pieces(traffic, change, sensor)
+            piece = Piece.cut(traffic, change, sensor, count, nth[rows])
+            disguised = Disguised(records, sensor, traffic, piece, self.header(records, traffic))
+            moved[rows] = with_changes(block, rewritten(self._moving, disguised))
+        return moved, counts
 
-    def changes(self, x: Values, amounts: Values, *, smooth: bool) -> dict[int, Values]:
-        return self._disguised(x, amounts, smooth=smooth)[0]
+    @cached_property
+    def _moving(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.column.by.isdisjoint(self._possible)]
 
     def _lead(self, x: Matrix, amounts: Amounts) -> tuple[Matrix, Indices]:
-        changed, count = self._disguised(x, amounts)
-        return with_changes(x, changed), count.astype(np.intp)
+        return self._piece(x, amounts, np.zeros(len(x), np.intp))
 
     def _others(self, x: Matrix, amounts: Amounts, counts: Indices) -> Pieces:
         """All but the lead piece, of rows with so many pieces."""
         row = np.repeat(np.arange(len(x)), counts - 1)
         nth = 1 + np.arange(len(row)) - np.searchsorted(row, row)
-        return Pieces(row, with_changes(x[row], self._disguised(x[row], amounts[row], nth)[0]))
+        return Pieces(row, self._piece(x[row], amounts[row], nth)[0])
+
+    def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
+        return self._lead(x, amounts)[0]
 
     def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
         lead, counts = self._lead(x, amounts)

@@ -10,7 +10,7 @@ import numpy as np
 from fortinids.attacks.moves.arithmetic import Moments, per
 from fortinids.attacks.moves.attacker import MTU
 from fortinids.attacks.moves.base import Values
-from fortinids.attacks.moves.categories import UNLISTED, Category, Coded
+from fortinids.attacks.moves.categories import UNLISTED, Category
 
 
 class Layout(NamedTuple):
@@ -27,9 +27,8 @@ class Records:
     """Rows by column name. A column that is absent reads as 0."""
 
     def __init__(self, x: Values, layout: Layout) -> None:
-        self.columns = x.T.astype(np.float64, order="C") if isinstance(x, np.ndarray) else x.T
-        self.layout, self.zero = layout, 0 * self.columns[0]
-        self.xp = self.zero.__array_namespace__()
+        self.columns = x.T.astype(np.float64, order="C")
+        self.layout, self.zero = layout, np.zeros(len(x))
 
     def __contains__(self, name: str) -> bool:
         key = self.layout.key(name)
@@ -42,17 +41,15 @@ class Records:
     def quantity(self, name: str, otherwise: Values = None) -> Values:
         """A quantity such as "own.count", if a column records it. It is never negative."""
         at = self.layout.quantities.get(name)
-        return otherwise if at is None else self.xp.maximum(self.columns[at], 0)
+        return otherwise if at is None else np.maximum(self.columns[at], 0)
 
     def may_be(self, name: str, word: str, number: int) -> Values:
         """Whether a column has this value, as a word or a number, or does not tell."""
         if (category := self.layout.categories.get(self.layout.key(name))) is None:
             return (self[name] == number) | (name not in self)
-        if isinstance(category, Coded) and self.xp is not np:
-            return self.zero == 0  # Codes cannot be looked up while JAX traces.
         texts, index = category.read(self.columns)
         names = {word, str(number), f"{number}.0", UNLISTED}
-        return self.xp.asarray([text is None or text.casefold() in names for text in texts])[index]
+        return np.array([text is None or text.casefold() in names for text in texts])[index]
 
 
 @dataclass(frozen=True)
@@ -82,18 +79,18 @@ class Traffic:
 
 def likely_traffic(records: Records, per_second: float) -> Traffic:
     """The traffic of some records, with plain guesses for what they leave out."""
-    xp, recorded = records.xp, records.quantity
+    recorded = records.quantity
     counts = _by_side(records, "count", 0.5)
     totals = _by_side(records, "total", per(counts[0], sum(counts)) if counts else 0.5)
     totals = totals or (records.zero, records.zero)
-    counts = counts or (xp.maximum(xp.ceil(totals[0] / MTU), 1), xp.ceil(totals[1] / MTU))
+    counts = counts or (np.maximum(np.ceil(totals[0] / MTU), 1), np.ceil(totals[1] / MTU))
     own, victim = _sizes(records, counts, totals)
 
     spans = [recorded(f"{side}_gaps.total", records.zero) for side in ("own", "victim")]
-    duration = recorded("gaps.total", xp.maximum(*spans))
+    duration = recorded("gaps.total", np.maximum(*spans))
 
     def gaps(name: str, packets: Values) -> Moments:
-        count = xp.maximum(packets - 1, 0)
+        count = np.maximum(packets - 1, 0)
         total = recorded(f"{name}.total", duration * (count > 0))
         return _moments(records, name, count, total, *[per(total, count)] * 2)
 
@@ -107,7 +104,7 @@ def _by_side(records: Records, statistic: str, own_share: Values) -> tuple[Value
     if both is None:
         return None if own is None else (own, records.zero if victim is None else victim)
     if own is None:
-        own = records.xp.ceil(both * own_share) if victim is None else (both - victim).clip(0)
+        own = np.ceil(both * own_share) if victim is None else (both - victim).clip(0)
     return own, (both - own).clip(0) if victim is None else victim
 
 
@@ -115,13 +112,13 @@ def _sizes(
     records: Records, counts: tuple[Values, Values], totals: tuple[Values, Values]
 ) -> tuple[Moments, Moments]:
     """Where only both sides' extremes are known, each side is as uneven as they allow."""
-    xp, sides = records.xp, []
+    sides = []
     for side, count, total in zip(("own", "victim"), counts, totals, strict=True):
         mean = per(total, count)
-        least = xp.minimum(records.quantity("both.minimum", mean), xp.floor(mean))
-        most = xp.minimum(records.quantity("both.maximum", mean), total - (count - 1) * least)
-        most = xp.maximum(most, xp.ceil(mean)) * (count > 0)
-        least = xp.minimum(xp.maximum(least, total - (count - 1) * most), mean)
+        least = np.minimum(records.quantity("both.minimum", mean), np.floor(mean))
+        most = np.minimum(records.quantity("both.maximum", mean), total - (count - 1) * least)
+        most = np.maximum(most, np.ceil(mean)) * (count > 0)
+        least = np.minimum(np.maximum(least, total - (count - 1) * most), mean)
         sides.append(_moments(records, side, count, total, least, most))
     return sides[0], sides[1]
 

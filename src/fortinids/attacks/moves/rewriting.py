@@ -18,28 +18,28 @@ def rewritten(entries: Iterable[Entry], disguised: Disguised) -> dict[int, Value
     changed: dict[int, Values] = {}
     for entry in entries:
         if not isinstance(entry.at, int):
-            changed |= {} if disguised.smooth else _category(entry, entry.at, disguised)
+            changed |= _category(entry, entry.at, disguised)
         elif entry.knob is not None:
             changed[entry.at] = _chosen(entry, disguised.records.columns[entry.at], disguised)
         elif entry.column.value:
             changed[entry.at] = _number(entry, disguised.records.columns[entry.at], disguised)
-            if entry.state is not None and not disguised.smooth:
+            if entry.state is not None:
                 changed |= _state(entry, entry.state, disguised)
     return changed
 
 
 def _number(entry: Entry, old: Values, disguised: Disguised) -> Values:
-    column, xp = entry.column, disguised.records.xp
+    column = entry.column
     assert column.value
     if column.needs is None:
         new = column.value(disguised, old)
     else:
         had, has = (column.needs(t) > 0 for t in (disguised.before, disguised.after))
-        empty = old if disguised.smooth else xp.where(had, entry.fill, old)
-        new = xp.where(has, column.value(disguised, old * had), empty)
-    if column.is_whole and not disguised.smooth:
-        new = xp.where(new == old, old, xp.rint(new))
-    return xp.where(disguised.sensor.may_be_tcp, new, old) if column.is_tcp_only else new
+        empty = np.where(had, entry.fill, old)
+        new = np.where(has, column.value(disguised, old * had), empty)
+    if column.is_whole:
+        new = np.where(new == old, old, np.rint(new))
+    return np.where(disguised.sensor.may_be_tcp, new, old) if column.is_tcp_only else new
 
 
 def _state(entry: Entry, at: int, disguised: Disguised) -> dict[int, Values]:
@@ -52,11 +52,10 @@ def _state(entry: Entry, at: int, disguised: Disguised) -> dict[int, Values]:
 
 def _chosen(entry: Entry, old: Values, disguised: Disguised) -> Values:
     """Any size of number, on a log scale, and at the knob's end the column's usual value."""
-    xp, amount = disguised.records.xp, disguised.change.knobs[entry.knob]
+    amount = disguised.change.knobs[entry.knob]
     new = _LARGEST_CHOICE**amount - 1
-    if not disguised.smooth:
-        new = xp.where(amount == 1, entry.fill, xp.where(old % 1 == 0, xp.floor(new), new))
-    return xp.where(amount > 0, new, old)
+    new = np.where(amount == 1, entry.fill, np.where(old % 1 == 0, np.floor(new), new))
+    return np.where(amount > 0, new, old)
 
 
 def _category(entry: Entry, category: Category, disguised: Disguised) -> dict[int, Values]:

@@ -42,14 +42,11 @@ class Piece(NamedTuple):
     closes: Values
 
     @classmethod
-    def whole(cls, traffic: Traffic, change: Change) -> Self:
-        always = traffic.duration >= 0
-        return cls(traffic, change, always, always)
-
-    @classmethod
     def cut(cls, flow: Traffic, change: Change, sensor: Sensor, count: Values, nth: Values) -> Self:
         """The `nth` of `count` pieces. The lead is the 0th."""
         knobs, is_split = change.knobs, count > 1
+        if not is_split.any():
+            return cls(flow, change, ~is_split, ~is_split)
 
         def dealt(total: Values, to_lead: Values) -> Values:
             others = np.floor(per(total - to_lead + count - 1 - nth, count - 1))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import per
 from fortinids.attacks.moves.attacker import Move
@@ -40,8 +42,8 @@ _HANDSHAKE = "The sender times their part of the handshake, which only one piece
 
 def _hops(disguised: Disguised, old: Values) -> Values:
     """Argus counts down from the next power of two."""
-    xp, ttl = disguised.records.xp, disguised.change.ttl
-    return xp.where(ttl == UNCHANGED, old, 2 ** xp.ceil(xp.log2(ttl.clip(1))) - ttl)
+    ttl = disguised.change.ttl
+    return np.where(ttl == UNCHANGED, old, 2 ** np.ceil(np.log2(ttl.clip(1))) - ttl)
 
 
 def _rate(names: str, formula: c.Formula) -> c.Column:
@@ -143,7 +145,7 @@ class UNSWMoves(PacketMoves):
         c.header_field(
             "swin",
             Move.WINDOW,
-            value=lambda d, old: d.records.xp.where(
+            value=lambda d, old: np.where(
                 d.change.window == UNCHANGED, old, d.change.window.clip(0, 255)
             ),
         ),

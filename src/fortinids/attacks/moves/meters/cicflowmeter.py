@@ -24,16 +24,16 @@ _WINDOWS = "Init Fwd Win Byts", "Init Bwd Win Byts"
 
 def _lengths(disguised: Disguised) -> tuple[Moments, Moments]:
     """All packets' sizes, before and after. The tool counts the first packet twice."""
-    xp, old = disguised.records.xp, disguised.before
+    old = disguised.before
     first = disguised.records["Pkt Len Mean"] * (old.both.count + 1) - old.both.total
-    first = xp.clip(xp.round(first), old.both.minimum, old.both.maximum)
+    first = np.clip(np.round(first), old.both.minimum, old.both.maximum)
     padded = disguised.padded
     along = per(first - old.own.minimum, old.own.maximum - old.own.minimum).clip(0, 1)
     later = padded.minimum + along * (padded.maximum - padded.minimum)
-    later = xp.where(padded.count == 1, padded.maximum, later)
+    later = np.where(padded.count == 1, padded.maximum, later)
     is_own = (old.own.count > 0) & (old.own.minimum <= first) & (first <= old.own.maximum)
-    later = xp.where(is_own | (disguised.victim_share < 1), later, first)
-    once = xp.minimum(old.both.count, 1)
+    later = np.where(is_own | (disguised.victim_share < 1), later, first)
+    once = np.minimum(old.both.count, 1)
     return (
         old.both.joined(Moments.repeating(first, once)),
         disguised.after.both.joined(Moments.repeating(later, once)),
@@ -56,7 +56,7 @@ def _mean_of_all(names: str) -> c.Column:
     def value(disguised: Disguised, old: Values) -> Values:
         assert column.value
         both, new = disguised.after.both, column.value(disguised, old)
-        return disguised.records.xp.where(new == old, old, new.clip(both.minimum, both.maximum))
+        return np.where(new == old, old, new.clip(both.minimum, both.maximum))
 
     return replace(column, value=value)
 
@@ -75,9 +75,8 @@ def _average_size(traffic: Traffic) -> Span:
 
 def _ratio(disguised: Disguised, old: Values) -> Values:
     """Most builds round it down."""
-    xp = disguised.records.xp
     before, after = (per(t.victim.count, t.own.count) for t in (disguised.before, disguised.after))
-    return xp.where(after == before, old, xp.where(old % 1 == 0, disguised.whole(after), after))
+    return np.where(after == before, old, np.where(old % 1 == 0, np.floor(after), after))
 
 
 def _ratio_bound(traffic: Traffic) -> Span:
@@ -89,7 +88,7 @@ def _flag(names: str, flag: str, *, is_shared: bool) -> c.Column:
     """Older builds, and in the sender's own columns most, write only the first packet's flag."""
 
     def value(disguised: Disguised, old: Values) -> Values:
-        xp, change = disguised.records.xp, disguised.change
+        change = disguised.change
         counts = disguised.records["ACK Flag Cnt"] > 1 if is_shared else old > 1
         if is_shared:
             count = c.flagged_by_both(disguised, flag, old, counts_added=counts)
@@ -97,10 +96,10 @@ def _flag(names: str, flag: str, *, is_shared: bool) -> c.Column:
             count = disguised.flagged(flag, old, counts_added=counts)
         if flag == "ACK":  # An added packet may go first.
             leads = (disguised.added > 0) & (change.place == IN_BURST) & ~counts
-            count = xp.where(
+            count = np.where(
                 leads & (change.flags[flag] != UNCHANGED), change.flags[flag] > 0, count
             )
-        return xp.where(counts, count, xp.minimum(count, xp.maximum(old, 1)))
+        return np.where(counts, count, np.minimum(count, np.maximum(old, 1)))
 
     return c.flags(names, value)
 
@@ -108,21 +107,21 @@ def _flag(names: str, flag: str, *, is_shared: bool) -> c.Column:
 def _victims_window(disguised: Disguised, old: Values) -> Values:
     """Without replies, the builds that count flags write 0, and the older ones -1."""
     unset = -1.0 * (disguised.records["ACK Flag Cnt"] <= 1)
-    return disguised.records.xp.where(disguised.victim_share > 0, old, unset)
+    return np.where(disguised.victim_share > 0, old, unset)
 
 
 def _header_length(disguised: Disguised, old: Values) -> Values:
-    xp, chosen = disguised.records.xp, disguised.change.header
-    kept = xp.where(chosen == UNCHANGED, old * disguised.own_share, chosen * disguised.padded.count)
+    chosen = disguised.change.header
+    kept = np.where(chosen == UNCHANGED, old * disguised.own_share, chosen * disguised.padded.count)
     return kept + disguised.added * disguised.header
 
 
 def _data_packets(disguised: Disguised, old: Values) -> Values:
     """The tool never counts the first packet."""
-    xp, padded = disguised.records.xp, disguised.padded
-    kept = xp.floor(old * disguised.own_share)
+    padded = disguised.padded
+    kept = np.floor(old * disguised.own_share)
     is_padded = (disguised.change.padding > 0) & (padded.minimum > 0)
-    return xp.where(is_padded, xp.maximum(kept, padded.count - 1), kept) + disguised.added_with_data
+    return np.where(is_padded, np.maximum(kept, padded.count - 1), kept) + disguised.added_with_data
 
 
 def _subflow(names: str, formula: c.Formula) -> c.Column:
@@ -131,7 +130,7 @@ def _subflow(names: str, formula: c.Formula) -> c.Column:
     def value(disguised: Disguised, old: Values) -> Values:
         before, after = formula(disguised.before), formula(disguised.after)
         has = disguised.records["Subflow Fwd Pkts"] > 0
-        return disguised.records.xp.where(has, rescaled(old, before, after), old)
+        return np.where(has, rescaled(old, before, after), old)
 
     reason = "It depends on where the sender pauses."
     return c.approximate(names, reason, c.TRAFFIC, value, is_whole=True)
@@ -191,7 +190,7 @@ _COLUMNS = (
         Owner.SET,
         _OPTIONS,
         c.COUNTS | {Move.OPTIONS},
-        lambda d, old: d.records.xp.where(d.change.header == UNCHANGED, old, d.change.header),
+        lambda d, old: np.where(d.change.header == UNCHANGED, old, d.change.header),
         any_value=c.SIGNED,
         is_reliable=False,
     ),

@@ -1,5 +1,7 @@
 """Moves in KDD's columns."""
 
+import numpy as np
+
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Values
@@ -17,7 +19,7 @@ def paced(names: str) -> c.Column:
 
     def value(disguised: Disguised, old: Values) -> Values:
         slower = 1 + disguised.change.knobs[Knob.PAUSE] * (disguised.stretch - 1)
-        return disguised.records.xp.where(old > 1, 1 + disguised.whole((old - 1) / slower), old)
+        return np.where(old > 1, 1 + np.floor((old - 1) / slower), old)
 
     return c.approximate(names, _PACING, c.SPLIT | {Move.DELAY}, value)
 

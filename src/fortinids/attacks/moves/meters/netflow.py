@@ -1,11 +1,12 @@
 """Moves in the columns of nProbe's NetFlow."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fortinids.attacks.moves import columns as c
-from fortinids.attacks.moves.arithmetic import Moments, rescaled
+from fortinids.attacks.moves.arithmetic import rescaled
 from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.disguised import Disguised
@@ -21,42 +22,47 @@ _BINS = {"UP_TO_128": (0, 128)} | {
 }
 
 
-def _client_flags(disguised: Disguised) -> list[Values]:
+def _client_flags(disguised: Disguised) -> Values:
     records = disguised.records
     old = records["CLIENT_TCP_FLAGS" if "CLIENT_TCP_FLAGS" in records else "TCP_FLAGS"]
-    return [disguised.flagged(flag, old // bit % 2) > 0 for flag, bit in _BITS.items()]
+    return _mask(old, disguised.flagged)
 
 
-def _server_flags(disguised: Disguised) -> list[Values]:
-    old = disguised.records["SERVER_TCP_FLAGS"]
-    return [disguised.flagged_replies(flag, old // bit % 2) > 0 for flag, bit in _BITS.items()]
+def _server_flags(disguised: Disguised) -> Values:
+    return _mask(disguised.records["SERVER_TCP_FLAGS"], disguised.flagged_replies)
 
 
-def _mask(flags: list[Values]) -> Values:
-    return sum(1.0 * bit * is_set for bit, is_set in zip(_BITS.values(), flags, strict=True))
+def _mask(old: Values, flagged: Callable[[str, Values], Values]) -> Values:
+    mask = old.clip(0, 2**16).astype(np.int32)
+    flags = (bit * (flagged(flag, 1.0 * (mask & bit > 0)) > 0) for flag, bit in _BITS.items())
+    return sum(flags, mask & ~0xFF)
 
 
-def _all_flags(disguised: Disguised, old: Values) -> Values:
-    sides = zip(disguised.shared(_client_flags), disguised.shared(_server_flags), strict=True)
-    return old - old % 256 + _mask([client | server for client, server in sides])
+def _sizes(disguised: Disguised) -> list[tuple[Values, Values]]:
+    """Sizes of packets before the moves, and after, with how many have each.
+
+    All but a side's largest packet are taken to be of one size.
+    """
+    before = disguised.before.own, disguised.before.victim
+    after = disguised.padded, disguised.added_sizes, disguised.after.victim
+    return [
+        (
+            np.array([s for m in sides for s in (m.maximum, m.without_largest.mean)]),
+            np.array([n for m in sides for n in (m.count > 0, m.without_largest.count)]),
+        )
+        for sides in (before, after)
+    ]
 
 
 def _size_bin(name: str, low: int, high: int) -> c.Column:
-    def inside(*sides: Moments) -> Values:
-        """All but a side's largest packet are taken to be of one size."""
-        found = 0.0
-        for sizes in sides:
-            rest = sizes.without_largest
-            found += (sizes.count > 0) * ((sizes.maximum > low) & (sizes.maximum <= high))
-            found += rest.count * ((rest.mean > low) & (rest.mean <= high))
-        return found
-
     def value(disguised: Disguised, old: Values) -> Values:
-        before, after, xp = disguised.before, disguised.after, disguised.records.xp
-        was = inside(before.own, before.victim)
-        now = inside(disguised.padded, disguised.added_sizes, after.victim)
-        shifted = xp.clip(old + now - was, old - before.own.count, old + after.own.count).clip(0)
-        return xp.where(disguised.own_share == 1, shifted, xp.minimum(now, old + after.own.count))
+        before, after = disguised.before, disguised.after
+        was, now = (
+            (counts * ((sizes > low) & (sizes <= high))).sum(axis=0)
+            for sizes, counts in disguised.shared(_sizes)
+        )
+        shifted = np.clip(old + now - was, old - before.own.count, old + after.own.count).clip(0)
+        return np.where(disguised.own_share == 1, shifted, np.minimum(now, old + after.own.count))
 
     def bound(reach: Reach, old: Values) -> Span:
         # The victim's packets stay in their bins.
@@ -106,14 +112,9 @@ class NetFlowMoves(PacketMoves):
             quantity=None,
         ),
         *(_size_bin(name, *edges) for name, edges in _BINS.items()),
-        c.flags(
-            "CLIENT_TCP_FLAGS", lambda d, old: old - old % 256 + _mask(d.shared(_client_flags))
-        ),
-        c.flags("TCP_FLAGS", _all_flags),
-        replace(
-            c.replies("SERVER_TCP_FLAGS"),
-            value=lambda d, old: old - old % 256 + _mask(d.shared(_server_flags)),
-        ),
+        c.flags("CLIENT_TCP_FLAGS", lambda d, _: d.shared(_client_flags)),
+        c.flags("TCP_FLAGS", lambda d, _: d.shared(_client_flags) | d.shared(_server_flags)),
+        replace(c.replies("SERVER_TCP_FLAGS"), value=lambda d, _: d.shared(_server_flags)),
         c.header_field("{MIN,MAX}_TTL", Move.TTL),
         c.header_field("TCP_WIN_MAX_IN", Move.WINDOW),
         c.reply_field("TCP_WIN_MAX_OUT", is_window=True),

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import per
 from fortinids.attacks.moves.attacker import Move
@@ -28,10 +30,10 @@ def _gap(names: str, gaps: str, statistic: str) -> c.Column:
 
 def _header(names: str, *, is_total: bool) -> c.Column:
     def value(disguised: Disguised, old: Values) -> Values:
-        xp, chosen = disguised.records.xp, disguised.change.header
+        chosen = disguised.change.header
         if not is_total:
-            return xp.where(chosen == UNCHANGED, old, chosen)
-        kept = xp.where(
+            return np.where(chosen == UNCHANGED, old, chosen)
+        kept = np.where(
             chosen == UNCHANGED, old * disguised.own_share, chosen * disguised.padded.count
         )
         return kept + disguised.added * disguised.header
@@ -80,10 +82,10 @@ class RTIoTMoves(PacketMoves):
                 "fwd_data_pkts_tot", lambda t: t.own.count.hull(0), c.SIZES, is_reliable=False
             ),
             value=lambda d, old: (
-                d.records.xp.where(
+                np.where(
                     (d.change.padding > 0) & (d.padded.minimum > 0),
                     d.padded.count,
-                    d.whole(old * d.own_share),
+                    np.floor(old * d.own_share),
                 )
                 + d.added_with_data
             ),

@@ -1,5 +1,7 @@
 """Moves in the columns of Suricata's flow and netflow events."""
 
+import numpy as np
+
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.meters.one_way import FLAG_COLUMNS, USUAL_FLAGS
@@ -38,8 +40,8 @@ class SuricataMoves(PacketMoves):
 
     def timeouts_of(self, records: Records) -> Timeouts:
         # TCP has longer once it is established, but the sender decides when that is.
-        other = records.xp.where(records["flow.pkts_toclient"] > 0, 300, 30)
-        return Timeouts(idle=records.xp.where(self.may_be_tcp(records), 60, other))
+        other = np.where(records["flow.pkts_toclient"] > 0, 300, 30)
+        return Timeouts(idle=np.where(self.may_be_tcp(records), 60, other))
 
 
 class SuricataNetflowMoves(SuricataMoves):

@@ -35,8 +35,7 @@ ZEEK_TIMEOUTS = (
 
 
 def zeek_timeouts(is_tcp: Values, replies: Values) -> Timeouts:
-    xp = is_tcp.__array_namespace__()
-    return Timeouts(xp.where(is_tcp & (replies == 0), 5, NEVER), xp.where(is_tcp, 300, 60))
+    return Timeouts(np.where(is_tcp & (replies == 0), 5, NEVER), np.where(is_tcp, 300, 60))
 
 
 def _duration(traffic: Traffic) -> Values:
@@ -48,17 +47,17 @@ def _payload(name: str, side: str) -> c.Column:
     is_own = side == "own"
 
     def value(disguised: Disguised, old: Values) -> Values:
-        xp, sizes = disguised.records.xp, getattr(disguised.before, side)
+        sizes = getattr(disguised.before, side)
         datagrams = (sizes.total - sizes.count * (IP_BYTES.below + UDP_HEADER)).clip(0)
         was_timed, is_timed = (t.duration > 0 for t in (disguised.before, disguised.after))
-        sent = xp.where(was_timed | (old > 0), old, datagrams * ~disguised.sensor.may_be_tcp)
+        sent = np.where(was_timed | (old > 0), old, datagrams * ~disguised.sensor.may_be_tcp)
         if is_own:
             sent = sent * disguised.own_share + disguised.payload
         else:
             sent = sent * disguised.victim_share
         # A record that has a payload and no duration lacks that column, or has rounded it.
         is_written = is_timed | ~was_timed & ((old > 0) | ("duration" not in disguised.records))
-        return xp.where(is_written & (was_timed | is_timed | (old > 0)), sent, 0)
+        return np.where(is_written & (was_timed | is_timed | (old > 0)), sent, 0)
 
     def bound(reach: Reach, old: Values) -> Span:
         unwritten = getattr(reach.before, side).total.high * (reach.before.duration.low == 0)
@@ -81,7 +80,7 @@ def _history(event: str, flag: str) -> c.Column:
     """A letter stands once, and again only for each tenfold repeat."""
     return c.flags(
         f"history: originator {event}",
-        lambda d, old: d.records.xp.minimum(d.flagged(flag, old, counts_added=False), old.clip(1)),
+        lambda d, old: np.minimum(d.flagged(flag, old, counts_added=False), old.clip(1)),
     )
 
 
@@ -105,9 +104,7 @@ class ZeekMoves(PacketMoves):
         ),
         *(_history(event, event.upper()) for event in ("syn", "fin", "rst")),
         replace(
-            c.flags(
-                "history: originator data", lambda d, old: d.records.xp.maximum(old, d.payload > 0)
-            ),
+            c.flags("history: originator data", lambda d, old: np.maximum(old, d.payload > 0)),
             by=c.FLAGS | c.CONTENT,
             is_tcp_only=False,
         ),
@@ -115,7 +112,7 @@ class ZeekMoves(PacketMoves):
         replace(
             c.flags(
                 "history: originator ack",
-                lambda d, old: d.records.xp.maximum(
+                lambda d, old: np.maximum(
                     old
                     * (
                         d.padded.minimum
