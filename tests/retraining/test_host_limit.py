@@ -67,7 +67,9 @@ def test_the_one_resolver_of_a_network_is_not_held_back():
     def lookups(seed):
         return traffic(500, ["10.9.0.53"], "192.0.2.53", 53, 60, seed)
 
-    assert share_caught(fortinids.train(office(0, lookups(0))), lookups(1)) < 0.1
+    model = fortinids.train(office(0, lookups(0)))
+    assert model.held_back.is_empty()
+    assert share_caught(model, office(1, lookups(1))) < 0.03
 
 
 def test_on_a_lone_pc_each_server_is_a_witness():
