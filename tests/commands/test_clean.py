@@ -87,7 +87,7 @@ def test_a_review_comes_back_as_trusted_rows(labelled, tmp_path):
 
 
 def test_unlabelled_flows_are_not_trimmed_unasked(tmp_path):
-    with pytest.raises(fortinids.InputError, match="--review 500"):
+    with pytest.raises(fortinids.InputError, match="--review 50,"):
         fortinids.clean(TRUE.drop("label"), tmp_path / "out.csv")
     assert fortinids.clean(
         TRUE, tmp_path / "out.csv", unlabelled=True, defence="trimming"
@@ -107,7 +107,7 @@ def test_a_review_file_reads_back_as_the_rows_that_it_came_from(separator, tmp_p
     )
     fortinids.clean(tmp_path / "f.csv", tmp_path / "out.csv", review=100)
     flows = read_flows(tmp_path / "f.csv")
-    review = read_flows(tmp_path / "out.review.csv", like=flows.schema)
+    review = read_flows(tmp_path / "out.review.csv", like=flows.schema, labels="as found")
     assert len(review) == 100
     assert_frame_equal(review.features, flows.features[review.identity["id"].cast(int)])
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 DAY, START = 86_400, 1_700_006_400
-COUNTS = "duration", "orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts"
 
 
 def traffic(count, sources, destination, port, size, seed=0, *, state="SF", hours=(0, 24)):
@@ -23,7 +22,7 @@ def traffic(count, sources, destination, port, size, seed=0, *, state="SF", hour
             "id.resp_h": rng.choice(np.atleast_1d(destination), count),
             "id.resp_p": rng.choice(np.atleast_1d(port), count),
             "proto": "udp" if np.all(port == 53) else "tcp",
-            "service": "-",
+            "service": pl.Series([None] * count, dtype=pl.String),
             "duration": rng.lognormal(0, 0.5, count),
             "orig_bytes": sent * is_answered,
             "resp_bytes": received * is_answered,

@@ -10,7 +10,6 @@ import polars as pl
 from pydantic import Field
 
 from fortinids.defences import DEFENCES, Sanitiser, Verdict, default_defences
-from fortinids.defences.review import rows_to_review
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
@@ -18,8 +17,6 @@ from fortinids.features.rows import Rows
 from fortinids.flows import (
     BENIGN,
     NUMBER_OF_ROW,
-    REVIEW_COLUMN,
-    SAMPLED,
     UNREADABLE_LINE,
     Flows,
     Reading,
@@ -33,8 +30,9 @@ from fortinids.internal.settings import Seed, checked
 from fortinids.io.outputs import PathLike, write_all
 from fortinids.io.writing import as_bytes, check_holds, format_of
 from fortinids.training import Recipe, Split, defender_of
-from fortinids.training.inputs import read_with_trusted, warn_if_most_is_rejected
+from fortinids.training.inputs import read_with_verdicts, warn_if_most_is_rejected
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
+from fortinids.training.verdicts.asking import review_table
 
 MAX_ROWS = 5_000_000
 SCORE, REASON = "fortinids_score", "fortinids_reason"
@@ -49,6 +47,8 @@ class Cleaning:
     reasons: dict[str, int]
     contamination: float | None
     """The estimated share of attacks in unlabelled traffic, where the defence can tell."""
+    contamination_range: tuple[float, float] | None
+    """A range that should hold the true share."""
     defence: str | None
     files: dict[str, str]
     """Where the `kept` and `removed` rows are, and those for `review`."""
@@ -72,11 +72,12 @@ def clean(
     Args:
         flows: Files, folders, globs or data frames, all of one format.
         output: A .csv, .parquet or .jsonl file. The others go to NAME.removed.EXT.
-        trusted: A few flows that a person has verified. If `flows` have no labels, those without
-            one are benign.
+        trusted: A review, or a random sample of flows that a person has verified. If `flows` have
+            no labels and it has no column for them, all of it is benign.
         unlabelled: Take all flows for normal traffic, even if they have labels.
         defence: A sanitiser's name, if not the best that the inputs allow.
         review: Also write this many rows to NAME.review.EXT, to be checked and given as `trusted`.
+            Up to 100 each stand for a group of flows. More are mostly a random sample.
         seed: The same seed gives the same result.
         reading: See `Reading`.
 
@@ -94,9 +95,10 @@ def clean(
     review = checked("review", review, Annotated[int, Field(ge=10, le=10_000)] | None)
     files = _files(Path(output), bool(review), flows, trusted)
     most = reading["max_rows"] = reading.get("max_rows") or MAX_ROWS
-    found, verified = read_with_trusted(
-        flows, trusted, "ignored" if unlabelled else "if any", seed, reading
+    found, said = read_with_verdicts(
+        flows, trusted, None, "ignored" if unlabelled else "if any", seed, reading
     )
+    verified = said.flows
     if found.account.sampled:
         raise InputError(
             f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
@@ -106,7 +108,7 @@ def clean(
     if name is None and not review and not defence:
         raise InputError(
             f"{found.account.source} has no labels, and attacks in it cannot be told from rare "
-            "traffic without verified flows. Pick some with --review 500, check them, and give "
+            "traffic without verified flows. Pick some with --review 50, check them, and give "
             "them as --trusted. Or drop the strangest flows with --defence trimming."
         )
 
@@ -120,8 +122,9 @@ def clean(
         "removed": records.filter(~is_kept),
     }
     if review:
-        chosen = rows_to_review(rows, verdict.doubt, review, context.rng("review"))
-        tables["review"] = _for_review(records, found, *chosen)
+        own = records.drop(SCORE, REASON, UNREADABLE_LINE, strict=False)
+        rng = context.rng("review")
+        tables["review"] = review_table(own, found, rows, verdict.doubt, review, rng)
     write_all(
         {
             files[part]: as_bytes(table.drop(NUMBER_OF_ROW), written, for_people=part == "review")
@@ -130,8 +133,15 @@ def clean(
     )
     reasons = dict(Counter(tables["removed"][REASON]).most_common())
     paths = {part: str(path) for part, path in files.items()}
+    estimate = said.inferred if said.inferred and not found.is_labelled else verdict
     return Cleaning(
-        tables["kept"].height, tables["removed"].height, reasons, verdict.contamination, name, paths
+        tables["kept"].height,
+        tables["removed"].height,
+        reasons,
+        estimate.contamination,
+        getattr(estimate, "contamination_range", None),
+        name,
+        paths,
     )
 
 
@@ -172,7 +182,7 @@ def _sanitise(
         remedy = "Add --unlabelled" if labelled else "Give labelled flows"
         raise InputError(f"{name} is for {kind} flows. {remedy}, or leave out --defence.")
     verdict = sanitiser.verdict(defender.rows, defender)
-    if trusted:
+    if trusted and trusted.review_marks.has_nulls():  # Our own reviews are known to be fair.
         warn_if_most_is_rejected(source, verdict.reasons.head(len(flows)).is_not_null().to_numpy())
     return defender.rows, verdict
 
@@ -194,19 +204,3 @@ def _with_verdicts(records: pl.DataFrame, flows: Flows, verdict: Verdict) -> pl.
     )
     unlabelled = pl.when(pl.col(SCORE).is_null()).then(pl.lit("has no label"))
     return joined.with_columns(pl.coalesce(REASON, unlabelled))
-
-
-def _for_review(
-    records: pl.DataFrame, flows: Flows, sample: np.ndarray, picked: np.ndarray
-) -> pl.DataFrame:
-    numbers = flows.identity[NUMBER_OF_ROW].gather(np.hstack([sample, picked]))
-    marks = pl.DataFrame(
-        [numbers, pl.Series(REVIEW_COLUMN, [SAMPLED] * len(sample) + ["picked"] * len(picked))]
-    )
-    table = records.drop(SCORE, REASON, UNREADABLE_LINE, REVIEW_COLUMN, strict=False).join(
-        marks, NUMBER_OF_ROW, maintain_order="left"
-    )
-    has_labels = (
-        any(name.strip().casefold() == "label" for name in table.columns) or flows.is_labelled
-    )
-    return table if has_labels else table.with_columns(label=pl.lit(None, pl.String))

@@ -1,50 +1,58 @@
 """Training one model."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from pathlib import Path
+from typing import Any, Unpack, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fortinids.attacks.evasion import ThreatModel
-from fortinids.attacks.moves import Attacker, missing_for_moves, moves_in, varying_numbers
-from fortinids.defences import DEFENCES, default_defences
-from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.attacks.moves import Attacker
+from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS, Detector
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import check_benign_rows
-from fortinids.errors import InputError, listing
-from fortinids.flows import BENIGN, Labels, Reading, Sources
-from fortinids.flows.overwriting import check_output
+from fortinids.errors import InputError
+from fortinids.flows import BENIGN, Flows, Labels, Reading, Sources
+from fortinids.flows.overwriting import check_apart, check_output
 from fortinids.internal.registry import Choice
-from fortinids.internal.settings import Seed, checked, listed
-from fortinids.io.outputs import PathLike
+from fortinids.internal.settings import Seed, checked
+from fortinids.io.outputs import PathLike, write_all
+from fortinids.io.writing import as_bytes, format_of
 from fortinids.model import Model
+from fortinids.model.held_back import to_review
 from fortinids.model.model import check_storable
 from fortinids.model.onnx import check_can_export, is_onnx
 from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.training import Recipe, Split, fit
-from fortinids.training.inputs import read_with_trusted, warn_if_most_is_rejected
+from fortinids.training.arrays import labelled
+from fortinids.training.choosing import chosen_detector, defended
+from fortinids.training.inputs import read_with_verdicts, warn_if_most_is_rejected
 from fortinids.training.previous import check_can_score, load_previous
 from fortinids.training.recipe import FalseAlarms
-from fortinids.training.screening import can_limit_hosts
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
 from fortinids.training.threshold_checks import check_threshold, is_silenced
-
-_HOLD_BACK = "hold-back"
+from fortinids.training.verdicts.reading import Verified
 
 log = logging.getLogger(__name__)
 
 
 def train(
     flows: Sources,
-    output: PathLike | None = None,
+    output: PathLike | ArrayLike | None = None,
     *,
+    y: ArrayLike | None = None,
     detector: Any = None,
+    refit: bool = False,
     defences: str | Iterable[str] | None = None,
     unlabelled: bool = False,
     trusted: Sources | None = None,
+    verdicts: Sources | None = None,
     previous: Model | PathLike | None = None,
+    held_back: PathLike | None = None,
     false_alarms: float | None = None,
     options: Mapping[str, Any] | None = None,
     attacker: PathLike | Mapping[str, Any] | None = None,
@@ -59,16 +67,20 @@ def train(
     and addresses, the model also learns how hosts behave, for `incidents`.
 
     Args:
-        flows: Files, folders, globs or data frames, all of one format.
-        output: Where to write the model's file.
+        flows: Files, folders, globs, data frames or arrays, all of one format.
+        output: Where to write the model's file. In `train(X, y)`, the labels take its place.
+        y: A label for each row of an array or a data frame, such as 0 for benign and 1 for attack.
         detector: A name from `fortinids.detectors.DETECTORS`, or a scikit-learn-style estimator.
+        refit: Train a fresh copy of a `detector` that is fitted. Otherwise that is refused.
         defences: Names of defences, or "none". By default, the best that the inputs allow.
             Sanitisers run first, and otherwise they run in this order.
         unlabelled: Take all flows for normal traffic, even if they have labels.
-        trusted: A few flows that a person has verified. If `flows` have no labels, those without
-            one are benign.
+        trusted: A review from `clean`, or a random sample of flows that a person has verified. If
+            `flows` have no labels and it has no column for them, all of it is benign.
+        verdicts: Incidents, alerts or held-back traffic, with a column `verdict` filled in.
         previous: The model in use, or its file. What it alerts on is held back, until it is
             cleared, or many hosts have sent it for a while.
+        held_back: A file for the conversations that were held back, to give verdicts on.
         false_alarms: The share of benign flows that may raise an alert. Without it, a classifier
             alerts if an attack is more likely than not, and an anomaly detector on 1%.
         options: The detector's options, and a defence's as "name.option".
@@ -86,66 +98,38 @@ def train(
         >>> model.training["detector"], model.threshold
         ('lightgbm', 0.5)
     """
+    if output is not None and not isinstance(output, str | os.PathLike) and y is None:
+        output, y = None, output
     context = Context(checked("seed", seed, Seed))
     threat = ThreatModel(attacker=Attacker.read(attacker, **budget or {}))
     rate = checked("false_alarms", false_alarms, FalseAlarms | None)
-    chosen = None if detector is None else DETECTORS.choose(detector)
+    chosen = chosen_detector(detector, refit=refit)
     kind = None if chosen is None else DETECTORS.find(chosen.name)
     labels: Labels = "ignored" if unlabelled else "if any"
     if kind and kind.needs_labels:
         if unlabelled:
             raise InputError(f"{kind.kind} needs labels. Leave out --unlabelled, or --detector.")
         labels = "needed"
-    if output is not None:
-        check_output(output, flows, trusted, attacker)
-        if kind:
-            check_storable(kind)
-        if is_onnx(output):
-            check_can_export()
+    path = cast(PathLike | None, output)
+    _check_outputs(path, held_back, kind, [flows, trusted, verdicts, attacker], previous)
 
     in_use = None if previous is None else load_previous(previous)
-    training, verified = read_with_trusted(flows, trusted, labels, seed, reading)
+    flows = flows if y is None else labelled(flows, y)
+    found, verified = read_with_verdicts(flows, trusted, verdicts, labels, seed, reading)
     if in_use:
-        check_can_score(in_use, training)
-    default = DEFAULT_CLASSIFIER if training.is_labelled else DEFAULT_ANOMALY_DETECTOR
+        check_can_score(in_use, found)
+    default = DEFAULT_CLASSIFIER if found.is_labelled else DEFAULT_ANOMALY_DETECTOR
     recipe = Recipe(detector=chosen or Choice(name=default), false_alarms=rate, threat=threat)
-    as_read = training
-    account, benign = training.account, np.flatnonzero(~training.is_attack)
-    if recipe.needs_labels:
-        check_classes(account.source, training.is_attack, MIN_ROWS_TO_TRAIN)
-    else:
-        training = training.called(BENIGN)[benign]
-    if recipe.false_alarm_rate:
-        check_benign_rows(account.source, len(benign), recipe.false_alarm_rate)
-
-    split = Split.of(training, verified)
-    names = _default_defences(split, recipe, context) if defences is None else listed(defences)
-    recipe = _configured(recipe, names, options or {}, retrains=in_use is not None)
-    _check_hosts(split, recipe, context)
-    model = fit(split, recipe, context, previous=in_use)
-    is_blind = not model.training["sampled_benign_rows"]
-    if defences is None and is_blind and model.rejected.any() and is_silenced(model):
-        log.warning(
-            "%s: label repair is left out. After it, too many flows that are labelled benign "
-            "share the highest score for any threshold to give this rate. If those labels are "
-            "wrong, leave out --false-alarms, or give verified flows as --trusted.",
-            account.source,
-        )
-        rest = [defence for defence in recipe.defences if defence.name != "label-repair"]
-        model = fit(split, recipe.defended_by(*rest), context, previous=in_use)
-    check_threshold(model, account.source)
-    if verified:
-        warn_if_most_is_rejected(account.source, model.rejected)
-    read = {
-        "read_rows": account.rows,
-        "unreadable": dict(+account.unreadable),
-        "labels": dict(account.labels),
-        "skipped": dict(account.skipped),
-        "left_out": account.left_out,
-    }
-    model = with_baselines(replace(model, training=model.training | read), as_read, flows, context)
-    if output is not None:
-        model.save(output)
+    split = _split(found, verified, recipe)
+    recipe = defended(recipe, split, defences, options or {}, context, retrains=bool(in_use))
+    model = _fitted(split, recipe, context, in_use, by_default=defences is None)
+    model = replace(model, training=model.training | _facts(found, verified, in_use))
+    model = with_baselines(model, found, flows, context, verified.attacks)
+    if held_back is not None:
+        table = as_bytes(to_review(model.held_back), format_of(held_back), for_people=True)
+        write_all({Path(held_back): table})
+    if path is not None:
+        model.save(path)
     return model
 
 
@@ -167,51 +151,76 @@ def load(path: PathLike) -> Model:
     return Model.load(path)
 
 
-def _default_defences(split: Split, recipe: Recipe, context: Context) -> list[str]:
-    flows, labelled = split.training, recipe.needs_labels
-    moves = labelled and moves_in(flows, recipe.threat.attacker) is not None
-    if (
-        labelled
-        and not moves
-        and (missing := missing_for_moves(flows.schema, varying_numbers(flows)))
-    ):
-        log.warning("The model is not hardened: that needs the column %s.", listing(missing))
-    hosts = not labelled and can_limit_hosts(split, context)
-    trusted = bool(split.trusted)
-    defences = default_defences(labelled=labelled, trusted=trusted, moves=moves, hosts=hosts)
-    return [defence.name for defence in defences]
+def _check_outputs(
+    output: PathLike | None,
+    held_back: PathLike | None,
+    kind: type[Detector] | None,
+    inputs: list[object],
+    previous: object,
+) -> None:
+    """The new model may replace the previous one, if the user says so."""
+    if output is not None:
+        check_output(output, *inputs)
+        if kind:
+            check_storable(kind)
+        if is_onnx(output):
+            check_can_export()
+    if held_back is not None:
+        format_of(held_back)
+        check_output(held_back, *inputs, previous)
+        check_apart({"the model": output, "--held-back": held_back})
+        if Path(held_back).exists():
+            raise InputError(f"{held_back} exists, and may hold someone's verdicts. Move it first.")
 
 
-def _check_hosts(split: Split, recipe: Recipe, context: Context) -> None:
-    if Choice(name="host-limit") in recipe.defences and not can_limit_hosts(split, context):
-        raise InputError(
-            f"{split.training.account.source} has too few hosts that are alike, and the defence "
-            "'host-limit' needs them to compare. Leave out --defence."
+def _split(found: Flows, verified: Verified, recipe: Recipe) -> Split:
+    """A flow whose label a verdict has overruled is left to its verified copy."""
+    source, is_attack = found.account.source, found.is_attack
+    is_used = np.ones(len(found), bool) if recipe.needs_labels else ~is_attack
+    is_used[verified.overruled] = False
+    if recipe.needs_labels:
+        check_classes(source, is_attack, MIN_ROWS_TO_TRAIN)
+    if recipe.false_alarm_rate:
+        check_benign_rows(source, int((is_used & ~is_attack).sum()), recipe.false_alarm_rate)
+    training = found if is_used.all() else found[np.flatnonzero(is_used)]
+    return Split.of(training.called(BENIGN), verified.flows)
+
+
+def _fitted(
+    split: Split, recipe: Recipe, context: Context, previous: Model | None, *, by_default: bool
+) -> Model:
+    model, source = fit(split, recipe, context, previous=previous), split.training.account.source
+    is_blind = not model.training["sampled_benign_rows"]
+    if by_default and is_blind and model.rejected.any() and is_silenced(model):
+        log.warning(
+            "%s: label repair is left out. After it, too many flows that are labelled benign "
+            "share the highest score for any threshold to give this rate. If those labels are "
+            "wrong, leave out --false-alarms, or give verified flows as --trusted.",
+            source,
         )
+        rest = [defence for defence in recipe.defences if defence.name != "label-repair"]
+        model = fit(split, recipe.defended_by(*rest), context, previous=previous)
+    check_threshold(model, source)
+    if split.trusted.review_marks.has_nulls():  # Our own reviews are known to be fair.
+        warn_if_most_is_rejected(source, model.rejected)
+    return model
 
 
-def _configured(
-    recipe: Recipe, defences: list[str], options: Mapping[str, Any], *, retrains: bool
-) -> Recipe:
-    """The recipe with these defences, and with each option given to the part that it names."""
-    if "none" in defences and len(defences) > 1:
-        raise InputError(
-            "The defence 'none' cannot be combined with others. Give one or the other."
-        )
-    names = [name for name in defences if name != "none"]
-    if _HOLD_BACK in names and not retrains:
-        raise InputError(f"The defence {_HOLD_BACK!r} needs the model in use. Give --previous.")
-    if retrains and _HOLD_BACK not in names:
-        names.append(_HOLD_BACK)
-    detector = recipe.detector.name
-    tables: dict[str, dict[str, Any]] = {name: {"name": name} for name in (detector, *names)}
-    tables[detector] |= dict(recipe.detector.options)
-    for key, value in options.items():
-        part, _, option = key.rpartition(".")
-        if (part or detector) not in tables:
-            raise InputError(f"The option {key!r} is for {part!r}, which is not in use. Remove it.")
-        tables[part or detector][option.replace("-", "_")] = value
-    recipe = recipe.model_copy(update={"detector": DETECTORS.choose(tables[detector])})
-    recipe = recipe.defended_by(*(DEFENCES.choose(tables[name]) for name in names))
-    recipe.check()
-    return recipe
+def _facts(found: Flows, verified: Verified, previous: Model | None) -> dict[str, Any]:
+    account = found.account
+    facts: dict[str, Any] = {
+        "read_rows": account.rows,
+        "unreadable": dict(+account.unreadable),
+        "labels": dict(account.labels),
+        "skipped": dict(account.skipped),
+        "left_out": account.left_out,
+        "previous": previous.id if previous else None,
+        "judged_rows": verified.judged,
+        "overruled_rows": len(verified.overruled),
+    }
+    if (inferred := verified.inferred) and not found.is_labelled:
+        # A defence takes the inferred sample for verified, and would be too sure.
+        facts["contamination"] = inferred.contamination
+        facts["contamination_range"] = list(inferred.contamination_range)
+        facts["inferred_rows"] = len(inferred.sample)
+    return facts

@@ -5,8 +5,8 @@ from cyclopts import Parameter
 
 import fortinids
 from fortinids.cli.options import USUAL_READING, Files, Json, Reading, Seed, Trusted, Unlabelled
-from fortinids.cli.terminal import say, say_json, say_table
-from fortinids.internal.text import counted, percent
+from fortinids.cli.terminal import say, say_contamination, say_json, say_table
+from fortinids.internal.text import counted
 
 Output = Annotated[
     Path, Parameter(alias="-o", help="A .csv, .parquet or .jsonl file for the kept rows.")
@@ -14,7 +14,12 @@ Output = Annotated[
 Defence = Annotated[
     str | None, Parameter(help="A sanitiser. Default: the best that the inputs allow.")
 ]
-Review = Annotated[int | None, Parameter(help="Also pick this many rows for a person to check.")]
+Review = Annotated[
+    int | None,
+    Parameter(
+        help="Also pick this many rows for a person to check. Try 50: each stands for a group."
+    ),
+]
 
 
 def clean(
@@ -49,11 +54,13 @@ def clean(
             ["Removed because it...", "Rows"],
             [(why, f"{n:,}") for why, n in result.reasons.items()],
         )
-    if result.contamination is not None:
-        say(f"About {percent(result.contamination)} of the traffic is not benign.")
+    say_contamination(result.contamination_range)
     if trusted is None and result.defence == "label-repair":
         say("Without --trusted, labels that were flipped in whole regions cannot be seen.")
     for part, path in result.files.items():
         say(f"{part.capitalize()}: {path}", wrap=False)
     if review:
-        say("Put each row's true label in the review file, then give that file as --trusted.")
+        say(
+            "In the review file, write 'benign' or an attack's name as the label of each row that "
+            "you check. A blank means not reviewed. Then give the file as --trusted."
+        )

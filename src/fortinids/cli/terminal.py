@@ -53,6 +53,14 @@ def say_assumptions(sentences: Sequence[str]) -> None:
         say("\n".join(f"- {sentence}" for sentence in sentences))
 
 
+def say_contamination(bounds: Sequence[float] | None) -> None:
+    """Print the range that should hold the share of attacks in normal traffic, if it is known."""
+    if bounds:
+        low, high = map(percent, bounds)
+        share = f"Between {low} and {high}" if bounds[0] else f"At most {high}"
+        say(f"{share} of the traffic is not benign.")
+
+
 def say_requirements(checks: Sequence[Mapping[str, Any]], whose: str = "") -> None:
     """Print whether each `--require` condition was met."""
     if checks:

@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import polars as pl
 from cyclopts import Parameter
 
 import fortinids
@@ -16,11 +17,13 @@ from fortinids.cli.options import (
     Unlabelled,
     key_values,
 )
-from fortinids.cli.terminal import say, say_json
+from fortinids.cli.terminal import say, say_contamination, say_json, say_table
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
-from fortinids.internal.text import counted, duration, percent
+from fortinids.internal.text import counted, duration
 from fortinids.model.baseline import DAY_SECONDS
+
+_SHOWN_GROUPS = 5
 
 Detector = Annotated[
     str | None,
@@ -35,6 +38,13 @@ Defences = Annotated[
         help=f"One of {', '.join(DEFENCES)}, or none. Repeat for several; sanitisers run first. "
         "Default: the best that the inputs allow."
     ),
+]
+Verdicts = Annotated[
+    list[str] | None,
+    Parameter(help="Incidents, alerts or held-back traffic, with a column `verdict` filled in."),
+]
+HeldBack = Annotated[
+    Path | None, Parameter(help="A file for the conversations that are held back, to review.")
 ]
 Previous = Annotated[
     Path | None, Parameter(help="The model in use. What it alerts on is held back, not learnt.")
@@ -61,7 +71,9 @@ def train(
     defence: Defences = None,
     unlabelled: Unlabelled = False,
     trusted: Trusted = None,
+    verdicts: Verdicts = None,
     previous: Previous = None,
+    held_back: HeldBack = None,
     false_alarms: FalseAlarms = None,
     settings: Settings = None,
     attacker: AttackerFile = None,
@@ -77,7 +89,9 @@ def train(
         defences=defence,
         unlabelled=unlabelled,
         trusted=trusted,
+        verdicts=verdicts,
         previous=previous,
+        held_back=held_back,
         false_alarms=false_alarms,
         options=key_values("--set", settings),
         attacker=attacker,
@@ -99,12 +113,58 @@ def train(
             f"{counted(facts['dropped_rows'], 'row')}, relabelled {facts['relabelled_rows']:,} "
             f"and added {facts['added_rows']:,}."
         )
-    if facts["contamination"] is not None:
-        say(f"About {percent(facts['contamination'])} of the traffic was not benign.")
+    if verdicts or facts["judged_rows"]:
+        say(
+            f"The verdicts were about {counted(facts['judged_rows'], 'flow')}, and overruled what "
+            f"{facts['overruled_rows']:,} of them passed for."
+        )
+    say_contamination(facts.get("contamination_range"))
+    if (
+        not model.detector.needs_labels
+        and model.baseline
+        and not (defence or previous or trusted or facts["compared_senders"])
+    ):
+        say("There are too few hosts to compare, so one host's flood could be learnt as normal.")
     rate = facts["false_alarms"]
     expected = f", as about {100 * rate:.2g}% of benign flows will" if rate else ""
     say(f"A score above {model.threshold:.4g} raises an alert{expected}.")
     if baseline := model.baseline:
         covered = duration(baseline.days * DAY_SECONDS)
         say(f"For `incidents`, it learnt how hosts behave from {covered} of traffic.")
+    if facts["held_back_rows"]:
+        _say_held_back(model.held_back, held_back)
     say(f"Model: {output}", wrap=False)
+
+
+def _say_held_back(table: pl.DataFrame, file: Path | None) -> None:
+    def named(column: str, plural: str) -> pl.Expr:
+        count, first = pl.col(column).n_unique(), pl.col(column).first().cast(pl.String)
+        return pl.when(count > 1).then(pl.format(f"{{}} {plural}", count)).otherwise(first)
+
+    flows = counted(int(table["flows"].sum()), "flow")
+    say(
+        f"\nHeld back {flows}. Their like will raise alerts, beyond that rate, until cleared.",
+        "bold",
+    )
+    groups = table.group_by("group", maintain_order=True).agg(
+        named("source", "hosts"),
+        named("destination", "hosts"),
+        named("port", "ports"),
+        pl.col("reason").first(),
+        pl.col("flows").sum(),
+    )
+    rows = groups.drop("group").fill_null("").head(_SHOWN_GROUPS).rows()
+    say_table(
+        ["Source", "Destination", "Port", "Because", "Flows"],
+        [(*texts, f"{count:,}") for *texts, count in rows],
+        texts=4,
+    )
+    if groups.height > _SHOWN_GROUPS:
+        say(f"And {counted(groups.height - _SHOWN_GROUPS, 'smaller group')}.")
+    if not table["source"].count():
+        listed = "Review them by group with `fortinids clean --review 50`"
+    elif file:
+        listed = f"Fill in the column 'verdict' of {file}"
+    else:
+        listed = "List them with --held-back held.csv, fill in its column 'verdict'"
+    say(f"{listed}, and train again with that file as --verdicts.\n")

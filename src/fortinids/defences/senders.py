@@ -58,10 +58,14 @@ def forgeable_stretch(connections: pl.DataFrame) -> Indices:
     time = pl.col("time").dt.epoch("us")
     first, last = time.quantile(0.001), time.quantile(0.999)
     stretch = ((time - first) * _TIME_STRETCHES / (last - first)).clip(0, _TIME_STRETCHES - 1)
-    brief = pl.max_horizontal("packets_sent", "packets_received") <= _HANDSHAKE_PACKETS
-    forgeable = (pl.col("bytes_received") == 0) | (brief & (pl.col("protocol") == "tcp"))
-    found = pl.when(forgeable & (last > first)).then(stretch.cast(pl.Int64, strict=False))
+    found = pl.when(is_brief() & (last > first)).then(stretch.cast(pl.Int64, strict=False))
     return connections.select(found.fill_null(-1)).to_series().to_numpy().astype(np.intp)
+
+
+def is_brief() -> pl.Expr:
+    """Whether each of `Flows.connections` went unanswered, or was no more than a handshake."""
+    few = pl.max_horizontal("packets_sent", "packets_received") <= _HANDSHAKE_PACKETS
+    return (pl.col("bytes_received") == 0) | (few & (pl.col("protocol") == "tcp"))
 
 
 def _is_one_way() -> pl.Expr:

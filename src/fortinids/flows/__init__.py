@@ -1,7 +1,7 @@
 """Flows: what the records of a file mean, in every dialect."""
 
 from fortinids.flows.account import Account
-from fortinids.flows.dialects.base import REVIEW_COLUMN, SAMPLED
+from fortinids.flows.dialects.base import REVIEW_COLUMN
 from fortinids.flows.flows import NUMBER_OF_ROW, Flows, Schema
 from fortinids.flows.labels import BENIGN
 from fortinids.flows.loading import Labels, Reading, read_flows
@@ -14,7 +14,6 @@ __all__ = [
     "BENIGN",
     "NUMBER_OF_ROW",
     "REVIEW_COLUMN",
-    "SAMPLED",
     "UNREADABLE_LINE",
     "Account",
     "FlowReader",

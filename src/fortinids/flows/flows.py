@@ -14,8 +14,9 @@ from pydantic import Field
 from fortinids.errors import InputError, choices
 from fortinids.flows.account import Account
 from fortinids.flows.dialects import DIALECTS
-from fortinids.flows.dialects.base import REVIEW_COLUMN, SAMPLED, plain
+from fortinids.flows.dialects.base import REVIEW_COLUMN, plain
 from fortinids.flows.labels import BENIGN, tidy
+from fortinids.flows.review import INFERRED, SAMPLED
 from fortinids.internal.settings import Settings
 
 NUMBER_OF_ROW = " row"
@@ -106,15 +107,24 @@ class Flows:
         return self.family.count() > 0
 
     @property
+    def review_marks(self) -> pl.Series:
+        """How each flow was chosen for review, as in `flows.review`. Null if that is not known."""
+        marks = pl.coalesce(*self._review_columns, pl.repeat(None, len(self), dtype=pl.String))
+        return self.identity.select(marks.str.strip_chars().str.to_lowercase()).to_series()
+
+    @property
     def is_picked(self) -> NDArray[np.bool_]:
         """The rows of a reviewed file that are not part of its random sample."""
-        marks = [column for column in self.identity if plain(column.name) == plain(REVIEW_COLUMN)]
-        picked = (
-            marks[0].str.to_lowercase() != SAMPLED
-            if marks
-            else pl.repeat(False, len(self), eager=True)
-        )
-        return picked.fill_null(False).to_numpy()
+        return (~self.review_marks.is_in([SAMPLED, INFERRED])).fill_null(False).to_numpy()
+
+    def marked(self, mark: str) -> Self:
+        """These flows, all with one of the `review_marks`."""
+        identity = self.identity.drop(self._review_columns)
+        return replace(self, identity=identity.with_columns(pl.lit(mark).alias(REVIEW_COLUMN)))
+
+    @property
+    def _review_columns(self) -> list[str]:
+        return [name for name in self.identity.columns if plain(name) == plain(REVIEW_COLUMN)]
 
     def called(self, family: str) -> Self:
         """These flows, with `family` for those that have no label."""

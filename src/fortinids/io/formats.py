@@ -19,7 +19,7 @@ from fortinids.errors import FortiNIDSError, InputError
 from fortinids.io import captures
 from fortinids.io.arff import arff_records, is_arff
 from fortinids.io.delimited import delimited_records
-from fortinids.io.frames import frame_records, from_pandas
+from fortinids.io.frames import as_frame, frame_records
 from fortinids.io.json_document import document_start, one_object_per_line
 from fortinids.io.json_records import is_json_lines, json_records
 from fortinids.io.pipes import piped
@@ -48,8 +48,7 @@ def records_in(sources: Sources, skipped: Counter[str], header_for: HeaderFor) -
         elif isinstance(source, Path):
             yield from _from_path(replace(file, name=str(source)), source)
         else:
-            is_polars = isinstance(source, pl.DataFrame | pl.LazyFrame)
-            yield from frame_records(file, source if is_polars else from_pandas(source))
+            yield from frame_records(file, as_frame(source))
 
 
 def _from_path(file: File, path: Path) -> Iterator[Records]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError
@@ -61,6 +62,21 @@ class FrameRecords(Records):
         if kind == pl.Duration:
             return column.dt.total_seconds(fractional=True)
         return column if kind.is_numeric() else column.cast(pl.String)
+
+
+def as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
+    """A polars frame of any frame or array. An array's columns are x0, x1 and so on."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source
+    if source.ndim != 2:
+        raise InputError(
+            f"Flows cannot have the shape {source.shape}. Give a row for each flow, and a column "
+            "for each feature."
+        )
+    if not isinstance(source, np.ndarray):
+        return from_pandas(source)
+    cells = np.asarray(source) if source.dtype.kind in "iufb" else np.asarray(source, str)
+    return pl.DataFrame({f"x{at}": column for at, column in enumerate(cells.T)})
 
 
 def from_pandas(frame: Any) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError, listing
@@ -30,9 +31,9 @@ class Stream:
     chunks: Iterator[bytes]
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Stream
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | np.ndarray | Stream
 Sources = Source | Sequence[Source]
-"""Files, folders, globs, or polars or pandas frames: one, or several. "-" is standard input."""
+"""Files, folders, globs, data frames or arrays: one, or several. "-" is standard input."""
 
 STANDARD_INPUT = "-"
 _SUFFIXES = {
@@ -55,16 +56,21 @@ def expand(sources: Sources, *, quiet: bool = False) -> list[Any]:
             found[source] = STANDARD_INPUT
         elif isinstance(source, str | os.PathLike):
             found |= {path.resolve(): path for path in _files(Path(source).expanduser(), quiet)}
-        elif isinstance(source, pl.DataFrame | pl.LazyFrame | Stream) or hasattr(source, "iloc"):
+        elif isinstance(source, Stream) or is_in_memory(source):
             found[object()] = source
         else:
             raise InputError(
                 f"Cannot read flows from a {type(source).__name__}. "
-                "Give a path, a polars or pandas frame, or a list of them."
+                "Give a path, a polars or pandas frame, a NumPy array, or a list of them."
             )
     if not found:
         raise InputError("No flow files were given. Name one or more files, folders or globs.")
     return list(found.values())
+
+
+def is_in_memory(source: object) -> bool:
+    """Whether it is a data frame or an array."""
+    return isinstance(source, pl.DataFrame | pl.LazyFrame | np.ndarray) or hasattr(source, "iloc")
 
 
 def paths_in(sources: Sources) -> list[Path]:

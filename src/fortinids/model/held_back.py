@@ -35,6 +35,11 @@ def conversations_of(held: pl.DataFrame, training: Flows) -> pl.DataFrame:
     )
 
 
+def to_review(table: pl.DataFrame) -> pl.DataFrame:
+    """The conversations between known hosts, with a column for a person's verdict."""
+    return table.drop_nulls("source").drop("rows").with_columns(verdict=pl.lit(None, pl.String))
+
+
 def is_held_back(flows: Flows, table: pl.DataFrame) -> Mask:
     """Which of the input's flows are in the table, or in a conversation between hosts that is."""
     if table.is_empty():

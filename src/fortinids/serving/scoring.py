@@ -152,7 +152,9 @@ class Scoring:
         if drift and drift.far and not self._drifted:
             log.warning(
                 "%s has drifted far from the training flows, most in %s. Unless that is an "
-                "attack, the scores are unreliable: retrain on recent traffic.",
+                "attack, the scores are unreliable. To retrain without learning an attack as "
+                "normal, give this model to `train` as --previous. Then `compare` the two models "
+                "before you use the new one.",
                 self.account.source,
                 listing(drift.columns, most=3),
             )

@@ -17,6 +17,7 @@ from fortinids.model.families import Families
 from fortinids.model.held_back import conversations_of
 from fortinids.model.profile import Profile
 from fortinids.training.calibration import best_f1, best_f1_near_prevalence, hold_out
+from fortinids.training.probation import cleared_rows
 from fortinids.training.recipe import Recipe
 from fortinids.training.screening import NO_ROWS, screen
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
@@ -61,6 +62,9 @@ def fit(
     plan = defender.plan(defender.rows)
     for defence in defences:
         plan = defence.defend(plan, defender)
+    if screening.memory and not recipe.needs_labels:
+        like = split.training.features.schema
+        plan = plan.adding(cleared_rows(screening.memory, like, encoder, len(plan.rows)))
     detector = plan.detector()
 
     scores = detector.suspicion(calibration.x) if len(calibration) else np.zeros(0)

@@ -4,9 +4,8 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from fortinids.errors import InputError, listing
+from fortinids.errors import InputError
 from fortinids.flows import (
     BENIGN,
     Flows,
@@ -14,31 +13,39 @@ from fortinids.flows import (
     Reading,
     Schema,
     Sources,
-    originals,
     read_flows,
-    strings,
 )
 from fortinids.flows.dialects import DIALECTS
-from fortinids.flows.labels import fold, holds_labels
 from fortinids.internal.arrays import Mask
 from fortinids.internal.text import percent
 from fortinids.simulation import SENSORS, simulate
+from fortinids.training.verdicts.reading import Verified, read_verified
 
 _SIMULATED_FLOWS = 10_000
 
 log = logging.getLogger(__name__)
 
 
+def read_with_verdicts(
+    flows: Sources,
+    trusted: Sources | None,
+    verdicts: Sources | None,
+    labels: Labels,
+    seed: int,
+    reading: Reading,
+) -> tuple[Flows, Verified]:
+    """The training flows, and what people have said about them."""
+    reviewed = trusted is not None or verdicts is not None
+    found = read_flows(flows, labels=labels, reviewed=reviewed, seed=seed, **reading)
+    return found, read_verified(found, trusted, verdicts, seed, reading)
+
+
 def read_with_trusted(
     flows: Sources, trusted: Sources | None, labels: Labels, seed: int, reading: Reading
 ) -> tuple[Flows, Flows | None]:
     """The training flows, and any that a person has verified, read with the same columns."""
-    found = read_flows(flows, labels=labels, reviewed=trusted is not None, seed=seed, **reading)
-    if trusted is None:
-        return found, None
-    if found.is_labelled:
-        return found, _with_labels(trusted, found)
-    return found, _benign_unless_marked(trusted, found, reading)
+    found, verified = read_with_verdicts(flows, trusted, None, labels, seed, reading)
+    return found, verified.flows
 
 
 def read_test(test: Sources, training: Flows, seed: int, reading: Reading) -> Flows:
@@ -92,38 +99,3 @@ def warn_if_most_is_rejected(source: str, rejected: Mask) -> None:
             source,
             percent(float(rejected.mean())),
         )
-
-
-def _with_labels(trusted: Sources, training: Flows) -> Flows:
-    verified = read_flows(trusted, like=training.schema, labels="if any")
-    if not verified.is_labelled:
-        raise InputError(
-            f"{verified.account.source} has no labels in a column {training.schema.label!r}, as "
-            "the training flows have. Put each flow's true label in a column of that name."
-        )
-    return verified
-
-
-def _benign_unless_marked(trusted: Sources, training: Flows, reading: Reading) -> Flows:
-    benign = BENIGN, *map(fold, strings(reading.get("benign", ())))
-    like = training.schema.model_copy(update={"benign": benign, "label": reading.get("label")})
-    verified = read_flows(trusted, like=like, labels="as found")
-    source = verified.account.source
-    if not verified.is_labelled:
-        if reading.get("benign"):
-            raise InputError(f"{source} has no labels for --benign. Put them in a column 'label'.")
-        for column in originals(trusted).select(pl.col(pl.String, pl.Categorical)):
-            if column.name not in like.categories and holds_labels(column):
-                raise InputError(
-                    f"{source}: column {column.name!r} seems to hold labels. Rename it 'label'."
-                )
-    if attacks := [family for family in verified.label_counts() if family != BENIGN]:
-        log.warning(
-            "%s: taking %s of %s flows for attacks, labelled %s. Name any benign label with "
-            "--benign.",
-            source,
-            verified.is_attack.sum(),
-            len(verified),
-            listing(attacks),
-        )
-    return verified.called(BENIGN)

@@ -1,5 +1,6 @@
 """What earlier retrainings and people's verdicts say about today's flows."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,17 +8,32 @@ import numpy as np
 import polars as pl
 
 from fortinids.defences.likeness import SAME, SAME_KIND, Space, distance_to, leaders
-from fortinids.defences.panels import Panels
 from fortinids.features.distances import nearest
+from fortinids.features.encoder import Encoder
+from fortinids.features.rows import Rows
 from fortinids.flows import Flows
+from fortinids.flows.review import GROUP, INFERRED, VERDICT
 from fortinids.internal.arrays import Indices, Mask, Matrix
 from fortinids.model.memory import CLEARED, CONDEMNED, Memory
 
 PROBATION = 2
 """New traffic that many hosts send is held back at so many retrainings, and learnt at the next."""
 
+_CLEARED_SHARE, _ALL_CLEARED_SHARE = 0.005, 0.1
 _MOST_REMEMBERED = 500
 _MOST_CONSIDERED = 20_000
+
+
+def lasting_verdicts(verified: Flows) -> Mask:
+    """The flows that were judged for what they are, and not drawn at random."""
+    return verified.review_marks.is_in([VERDICT, GROUP]).fill_null(False).to_numpy()
+
+
+def cleared_rows(memory: Memory, like: pl.Schema, encoder: Encoder, rows: int) -> Rows:
+    """Copies of the cleared flows, enough that a detector that samples some `rows` learns them."""
+    x = encoder.transform(memory.features(like))[np.equal(memory.standing, CLEARED)]
+    copies = math.ceil(rows * min(_CLEARED_SHARE, _ALL_CLEARED_SHARE / max(len(x), 1)))
+    return Rows.synthetic(x.repeat(copies, axis=0), np.zeros(len(x) * copies, bool))
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,8 @@ class Precedents:
     features: pl.DataFrame
     points: Matrix
     standing: Indices
+    lasts: Mask
+    """Whether to remember it. A flow that was only drawn at random serves for today."""
 
     @classmethod
     def of(cls, verified: Flows, memory: Memory | None, space: Space) -> Self:
@@ -34,14 +52,20 @@ class Precedents:
 
         A new verdict replaces an old one on the same sort of flow.
         """
-        rows = np.arange(0, len(verified), len(verified) // _MOST_CONSIDERED + 1)
+        seen = np.flatnonzero(verified.review_marks.ne_missing(INFERRED))
+        rows = seen[:: len(seen) // _MOST_CONSIDERED + 1]
         features, is_attack = verified.features[rows], verified.is_attack[rows]
-        today = cls(features, space(features), np.where(is_attack, CONDEMNED, CLEARED))._thinned()
+        standing = np.where(is_attack, CONDEMNED, CLEARED)
+        today = cls(
+            features, space(features), standing, lasting_verdicts(verified)[rows]
+        )._thinned()
         if memory is None:
             return today
         features = memory.features(features.schema)
-        earlier = cls(features, space(features), np.array(memory.standing))
-        return today + earlier[distance_to(earlier.points, today.points) > SAME]
+        earlier = cls(
+            features, space(features), np.array(memory.standing), np.ones(len(features), bool)
+        )
+        return today + earlier[distance_to(earlier.points, today[today.lasts].points) > SAME / 2]
 
     def clears(self, points: Matrix) -> Mask:
         """Which points are the same as a cleared flow, and nearer to it than to a condemned one."""
@@ -71,29 +95,33 @@ class Precedents:
         return retrainings > PROBATION
 
     def memory(
-        self, panels: Panels, features: pl.DataFrame, retrainings: Indices, rng: np.random.Generator
+        self, features: pl.DataFrame, points: Matrix, retrainings: Indices, rng: np.random.Generator
     ) -> Memory | None:
-        """The verdicts that matter, and the flows that were held back at some `retrainings`."""
+        """The verdicts, and the flows that were held back at some `retrainings`."""
         rows = rng.permutation(np.flatnonzero(retrainings))[:_MOST_CONSIDERED]
-        waiting = type(self)(features[rows], panels.space(features[rows]), retrainings[rows])
-        needed = (self.standing == CLEARED) & (panels.distances(self.points) > SAME / 2)
-        kept = (self[needed | (self.standing == CONDEMNED)] + waiting)._thinned()
+        waiting = type(self)(
+            features[rows], points[rows], retrainings[rows], np.ones(len(rows), bool)
+        )
+        kept = (self[self.lasts & (self.standing <= CLEARED)] + waiting)._thinned()
         return Memory.of(kept.features, kept.standing.tolist()) if len(kept.standing) else None
 
     def _thinned(self) -> Self:
         """Without the flows that are the same as an earlier one of the same standing."""
         kept = np.zeros(len(self.standing), bool)
-        for standing in np.unique(self.standing):
-            rows = np.flatnonzero(self.standing == standing)
+        for standing, lasts in set(zip(self.standing, self.lasts, strict=True)):
+            rows = np.flatnonzero((self.standing == standing) & (self.lasts == lasts))
             kept[rows[leaders(self.points[rows], SAME / 2, _MOST_REMEMBERED)]] = True
         return self[kept]
 
     def __getitem__(self, rows: Mask) -> Self:
-        return type(self)(self.features.filter(rows), self.points[rows], self.standing[rows])
+        return type(self)(
+            self.features.filter(rows), self.points[rows], self.standing[rows], self.lasts[rows]
+        )
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             pl.concat([self.features, other.features.select(self.features.columns)]),
             np.concatenate([self.points, other.points]),
             np.concatenate([self.standing, other.standing]),
+            np.concatenate([self.lasts, other.lasts]),
         )

@@ -23,7 +23,7 @@ from fortinids.flows import Flows
 from fortinids.internal.arrays import Indices, Mask, Scores
 from fortinids.model import Model
 from fortinids.model.memory import Memory
-from fortinids.training.probation import Precedents
+from fortinids.training.probation import Precedents, lasting_verdicts
 from fortinids.training.recipe import Recipe
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
@@ -65,15 +65,12 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     """Apply the recipe's screens to the training flows that pass for benign."""
     screens = {DEFENCES.find(choice.name) for choice in recipe.defences}
     previous = previous if HoldBack in screens else None
-    if HostLimit not in screens and previous is None:
-        return Screening()
     rate = recipe.false_alarms or DEFAULT_FALSE_ALARMS
     rng, limits_hosts = context.rng("screening"), HostLimit in screens
-    rows = np.flatnonzero(~split.training.is_attack)
-    flows = _benign(split)
-    panels = context.seeded("panels", _panels, split)
-    if panels is None and previous is None:
+    panels = context.seeded("panels", _panels, split) if limits_hosts or previous else None
+    if panels is None and previous is None and not lasting_verdicts(split.trusted).any():
         return Screening()
+    rows, flows = np.flatnonzero(~split.training.is_attack), _benign(split)
 
     flagged = np.zeros(len(flows), bool)
     if previous is not None:
@@ -109,9 +106,7 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
 
     reason = pl.Series([_UNSHARED, _FLAGGED, _ON_PROBATION]).gather(flagged * (1 + (weeks > 0)))
     held = pl.DataFrame([rows, group, reason], _HELD).filter(pl.col("group") != 0)
-    memory = previous.memory if previous else None
-    if panels:
-        memory = precedents.memory(panels, flows.features, weeks * flagged, rng)
+    memory = precedents.memory(flows.features, points, weeks * flagged, rng)
     return Screening(rows[unlearnt], rows[uncalibrated], held, memory, int(sender.max()))
 
 

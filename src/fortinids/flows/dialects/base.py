@@ -50,7 +50,7 @@ LABEL_KEYS = (
 FAMILY_KEYS = ("type", "traffic", "traffic category")
 """Columns that may name the family beside a label, if they have a word for the benign flows."""
 
-REVIEW_COLUMN, SAMPLED = "fortinids_review", "random sample"
+REVIEW_COLUMN = "fortinids_review"
 BENIGN_WORDS = (
     "(benign|normal|legitimate)([ _-]?(traffic|flows?|data|activity|behaviou?r|packets?))?"
     "|(no|non|not)[ _-]?(attack|malicious|threat|anomaly|intrusion)"

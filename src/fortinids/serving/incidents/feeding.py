@@ -8,10 +8,10 @@ import polars as pl
 
 from fortinids.detectors.context import Context
 from fortinids.flows import BENIGN, NUMBER_OF_ROW, FlowReader, Flows, Sources, Stream, paths_in
-from fortinids.internal.arrays import Scores
+from fortinids.internal.arrays import Indices, Scores
 from fortinids.model import Model
 from fortinids.model.baseline import Baseline
-from fortinids.model.held_back import is_held_back
+from fortinids.model.held_back import conversations_of, is_held_back
 from fortinids.serving.incidents.engine import Engine
 from fortinids.serving.incidents.learning import BaselineLearner
 from fortinids.serving.incidents.patterns.learning import learn_patterns
@@ -35,10 +35,20 @@ def has_hosts(flows: Flows) -> bool:
     return not flows.connections.select("time", "source", "destination").drop_nulls().is_empty()
 
 
-def with_baselines(model: Model, sample: Flows, sources: Sources, context: Context) -> Model:
-    """The model with all that `incidents` judges against. `sample` was read from `sources`."""
-    sample = _without_held_back(model, sample)
-    baseline = baseline_of_sources(model, sample, sources)
+def with_baselines(
+    model: Model, sample: Flows, sources: Sources, context: Context, attacks: Indices | None = None
+) -> Model:
+    """The model with all that `incidents` judges against. `sample` was read from `sources`.
+
+    What may not teach the detector may not be a precedent for incidents either. So the
+    conversations that were held back are left out, and those of the sample's known `attacks`.
+    """
+    left_out = model.held_back
+    if attacks is not None and len(attacks):
+        known = pl.DataFrame({"row": attacks}).with_columns(group=0, reason=pl.lit("attack"))
+        left_out = pl.concat([left_out, conversations_of(known, sample)], how="diagonal_relaxed")
+    sample = _without(left_out, sample)
+    baseline = baseline_of_sources(model, sample, sources, left_out)
     patterns = learn_patterns(sample, model.encoder, context.rng("patterns"))
     return replace(model, baseline=baseline, patterns=patterns)
 
@@ -52,7 +62,9 @@ def baseline_of(model: Model, flows: Flows) -> Baseline | None:
     return learner.baseline()
 
 
-def baseline_of_sources(model: Model, sample: Flows, sources: Sources) -> Baseline | None:
+def baseline_of_sources(
+    model: Model, sample: Flows, sources: Sources, left_out: pl.DataFrame
+) -> Baseline | None:
     """The baseline of all flows in `sources`, from which `sample` was read.
 
     A sample has lost the counts and rhythms, so the sources are then read once more.
@@ -69,16 +81,15 @@ def baseline_of_sources(model: Model, sample: Flows, sources: Sources) -> Baseli
     reader = FlowReader(sample.schema, labelled=sample.is_labelled)
     learner, rows = BaselineLearner(), []
     for block in reader.blocks(sources):
-        feed(learner, model, _without_held_back(model, block))
+        feed(learner, model, _without(left_out, block))
         rows.append(block.identity[NUMBER_OF_ROW])
     if sample.is_labelled:
         learner.forget(pl.concat(rows).filter(reader.families().ne_missing(BENIGN)))
     return learner.baseline()
 
 
-def _without_held_back(model: Model, flows: Flows) -> Flows:
-    """What may not teach the detector may not become the precedent for incidents either."""
-    held = is_held_back(flows, model.held_back)
+def _without(conversations: pl.DataFrame, flows: Flows) -> Flows:
+    held = is_held_back(flows, conversations)
     return flows[np.flatnonzero(~held)] if held.any() else flows
 
 

@@ -1,0 +1,64 @@
+"""Review by group, and what a blank in a review means."""
+
+import polars as pl
+import pytest
+from retraining.office import bot, office, share_caught
+from support import plain_table
+
+import fortinids
+from fortinids import InputError
+
+pytestmark = pytest.mark.usefixtures("without_baselines")
+
+HOSTS = "ts", "id.orig_h", "id.orig_p", "id.resp_h"
+LOG = office(0, bot(750, hosts=100))
+TRUTH = pl.when(pl.col("id.resp_p") == 6667).then(pl.lit("bot")).otherwise(pl.lit("benign"))
+
+
+def review_of(flows, folder, count=20, **options):
+    found = fortinids.clean(flows, folder / "kept.csv", review=count, **options)
+    return pl.read_csv(found.files["review"])
+
+
+@pytest.fixture(scope="module")
+def review(tmp_path_factory):
+    return review_of(LOG, tmp_path_factory.mktemp("review"))
+
+
+def test_the_groups_cover_every_flow_and_name_their_hosts(review):
+    assert review.height == 20
+    assert review["fortinids_flows"].sum() == LOG.height
+    assert review["fortinids_flows"].is_sorted(descending=True)
+    assert review.filter(TRUTH == "bot")["fortinids_about"][0].endswith("203.0.113.9, port 6667")
+
+
+def test_twenty_verdicts_undo_what_a_hundred_hosts_sent(review):
+    model = fortinids.train(LOG, trusted=review.with_columns(label=TRUTH))
+    assert share_caught(model, bot(seed=1)) > 0.95
+    assert share_caught(model, office(1)) < 0.03
+    low, high = model.training["contamination_range"]
+    assert 0.03 < low <= 0.2 <= high < 0.5
+
+
+def test_a_group_without_a_verdict_could_be_anything(review, caplog):
+    partial = review.with_columns(label=pl.when(TRUTH == "benign").then(TRUTH))
+    low, high = fortinids.train(LOG, verdicts=partial).training["contamination_range"]
+    assert low == 0
+    assert high >= 0.2
+    assert "without a verdict" in caplog.text
+
+
+@pytest.mark.parametrize("count", [20, 300])
+@pytest.mark.parametrize("label", [pl.lit(None, str), pl.when(TRUTH == "bot").then(TRUTH)])
+def test_blanks_without_a_benign_verdict_are_refused(count, label, tmp_path):
+    review = review_of(LOG, tmp_path, count).with_columns(label=label)
+    with pytest.raises(InputError, match="Write 'benign' in each row"):
+        fortinids.train(LOG, trusted=review)
+
+
+@pytest.mark.parametrize("unlabelled", [False, True])
+def test_the_labels_that_are_in_doubt_do_not_pass_for_a_review(unlabelled, tmp_path):
+    table = plain_table(600)
+    review = review_of(table, tmp_path, defence="none", unlabelled=unlabelled)
+    with pytest.raises(InputError, match="A blank means not reviewed"):
+        fortinids.train(table, trusted=review, unlabelled=unlabelled)

@@ -1,0 +1,149 @@
+"""Verdicts on incidents, alerts and held-back traffic, as analysts hand them in."""
+
+import numpy as np
+import polars as pl
+import pytest
+from retraining.office import bot, office, share_caught, traffic
+
+import fortinids
+from fortinids import InputError
+from fortinids.flows import read_flows
+from fortinids.training.verdicts.reading import read_verified
+
+HOSTS = "ts", "id.orig_h", "id.orig_p", "id.resp_h"
+
+
+def backup(seed, count=120):
+    return traffic(count, ["10.0.0.7"], "10.9.0.8", 873, 10**8, seed)
+
+
+def scan(seed):
+    ports = np.arange(1, 5000)
+    return traffic(400, ["10.0.0.9"], "10.9.0.1", ports, 40, seed, state="S0", hours=(5, 5.1))
+
+
+LOG = office(1, bot(seed=1), backup(1), scan(1))
+FLOWS = read_flows(LOG, labels="ignored")
+EXPECTED = {"attack": 550, "benign": 120}
+
+
+@pytest.fixture(scope="module")
+def first():
+    return fortinids.train(office())
+
+
+@pytest.fixture(scope="module")
+def incidents(first):
+    table = fortinids.incidents(first, LOG).table.with_columns(pl.col("reasons").list.join(" | "))
+    words = {"10.0.0.1": "True positive", "10.0.0.9": "attack", "10.0.0.7": "False Positive"}
+    return table.with_columns(Verdict=pl.col("source").replace_strict(words, default=None))
+
+
+@pytest.fixture(scope="module")
+def alerts(first):
+    return fortinids.score(first, LOG).filter(alert=1)
+
+
+def judged(verdicts, flows=FLOWS, **reading):
+    return read_verified(flows, None, verdicts, 0, reading).flows.label_counts()
+
+
+@pytest.mark.parametrize(
+    ("separator", "times"),
+    [(",", None), (";", "%d.%m.%Y %H:%M"), ("\t", "%m/%d/%Y %I:%M:%S %p"), (",", "%M:%S.0")],
+)
+def test_incidents_as_a_spreadsheet_saves_them(incidents, separator, times, tmp_path):
+    text = incidents.write_csv(separator=separator, datetime_format=times, line_terminator="\r\n")
+    (tmp_path / "v.csv").write_text("\ufeff" + text + separator * 5 + "\r\n", newline="")
+    assert judged(tmp_path / "v.csv") == EXPECTED
+
+
+def test_a_verdict_on_a_conversation_holds_in_a_later_log_and_others_do_not(incidents, caplog):
+    later = office(2, bot(90, 2), backup(2, 70), traffic(9, ["10.0.0.9"], "10.9.0.1", 22, 900, 2))
+    assert judged(incidents, read_flows(later, labels="ignored")) == {"attack": 90, "benign": 70}
+    assert "fit no flows" in caplog.text
+
+
+def test_one_alert_condemns_its_conversation_but_clears_only_itself(alerts):
+    two = pl.concat(alerts.filter(port=port).head(1) for port in (6667, 873))
+    mangled = two.with_columns(ts=pl.lit("1.7E+09"), verdict=pl.Series(["C&C", "ok"]))
+    assert judged(mangled) == {"C&C": 150, "benign": 1}
+    assert judged(mangled.with_columns(pl.col("row") + 1)) == {"C&C": 150, "benign": 1}
+
+
+def test_alerts_without_hosts_are_known_by_their_rows(first):
+    log = LOG.drop(HOSTS)
+    alerts = fortinids.score(first, log).filter(port=6667).with_columns(label=1)
+    assert judged(alerts, read_flows(log, labels="ignored")) == {"attack": 150}
+    with pytest.raises(InputError, match="very files that were scored"):
+        judged(alerts, read_flows(log.reverse(), labels="ignored"))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({}, "no column called 'verdict'"),
+        ({"verdict": None}, "a blank means not reviewed"),
+        ({"verdict": "unsure"}, "a blank means not reviewed"),
+        ({"verdict": "yes"}, "cannot tell whether 'yes'"),
+        ({"verdict": "bengin"}, "cannot tell whether 'bengin'"),
+        ({"analyst": "AB", "note": "fine"}, "rename the right one"),
+    ],
+)
+def test_what_is_no_clear_verdict_is_refused(incidents, columns, message):
+    table = incidents.drop("Verdict").with_columns(
+        **{k: pl.lit(v, str) for k, v in columns.items()}
+    )
+    with pytest.raises(InputError, match=message):
+        judged(table)
+
+
+@pytest.mark.parametrize(
+    ("column", "word", "options", "meaning"),
+    [
+        ("False positive?", "Y", {}, "benign"),
+        ("malicious", "yes", {}, "attack"),
+        ("what", "backup", {"benign": "Backup"}, "benign"),
+        ("verdict", "not benign", {}, "attack"),
+    ],
+)
+def test_an_analysts_own_words(incidents, column, word, options, meaning):
+    one = incidents.filter(source="10.0.0.7").drop("Verdict")
+    assert judged(one.with_columns(pl.lit(word).alias(column)), **options) == {meaning: 120}
+
+
+@pytest.mark.usefixtures("without_baselines")
+@pytest.mark.parametrize("option", ["verdicts", "trusted"])
+def test_either_option_gives_a_sound_model(incidents, option):
+    model = fortinids.train(LOG, **{option: incidents})
+    assert share_caught(model, office(2)) < 0.03
+    assert share_caught(model, backup(2)) < 0.2
+    assert share_caught(model, bot(seed=2)) == 1
+
+
+@pytest.mark.usefixtures("without_baselines")
+def test_the_flows_of_alerts_do_not_pass_for_a_random_sample(alerts, caplog):
+    flows = LOG[alerts["row"]].filter(pl.col("id.orig_h") != "10.0.0.1")
+    model = fortinids.train(LOG, trusted=flows)
+    assert "no fair sample" in caplog.text
+    assert share_caught(model, office(2)) < 0.03
+
+
+def test_held_back_traffic_is_cleared_once_and_stays_cleared(
+    first, cli, tmp_path, without_baselines
+):
+    log, old, held = tmp_path / "conn.csv", tmp_path / "old.fnids", tmp_path / "held.csv"
+    first.save(old)
+    office(1, backup(1), bot(seed=1)).write_csv(log)
+    command = "train", log, "-o", tmp_path / "new.fnids", "--previous", old
+    assert "10.0.0.7" in cli(*command, "--held-back", held).out
+    assert "Move it first" in cli(*command, "--held-back", held).err
+    table = pl.read_csv(held)
+    table.with_columns(verdict=pl.when(port=873).then(pl.lit("benign"))).write_csv(held)
+    assert cli(*command, "--verdicts", held).status == 0
+
+    model = fortinids.load(tmp_path / "new.fnids")
+    for week, count in (2, 0), (3, 300):
+        model = fortinids.train(office(week, backup(week, count), bot(seed=week)), previous=model)
+        assert share_caught(model, backup(9)) < 0.2
+        assert share_caught(model, bot(seed=9)) == 1
