@@ -1,6 +1,9 @@
 """Models and results at a prompt and in a notebook."""
 
+import importlib
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
 from xml.etree import ElementTree
 
 import numpy as np
@@ -73,3 +76,42 @@ def test_users_text_stays_text_and_long_tables_are_cut():
     assert cells.count(MARKUP) == 1 + 1 + 20
     assert {"0.999996", "0.3333", "table: the first 20 of 1,000"} < set(cells)
     assert "unseen" not in cells
+
+
+def test_sentences_become_tables_and_records_in_cells_stay_short():
+    result = Result(["a sentence " * 9] * 30, {"x": {"y": Family(0.25)}}, pl.DataFrame())
+    assert repr(result) == "Result(name=<30 rows>, families=<1 row>)"
+    assert {"name: the first 20 of 30", "recall: 0.25"} < set(cells_of(result))
+
+
+@pytest.mark.parametrize("name", [name for name in fortinids.__all__ if name.islower()])
+def test_every_result_knows_how_to_show_itself(name):
+    verb = getattr(fortinids, name)
+    returned = verb.__annotations__["return"]
+    if isinstance(returned, str):  # Its module is imported only when the function runs.
+        returned = getattr(importlib.import_module("fortinids.model.onnx.export.file"), returned)
+    for kind in get_args(returned) or [returned]:
+        if kind.__module__.startswith("fortinids"):
+            assert kind.__repr__ is Displayed.__repr__
+        else:
+            assert kind in (pl.DataFrame, Path)
+
+
+def test_results_are_short_and_keep_users_text_as_text(model, traffic, tmp_path):
+    label = pl.col("Label")
+    flows = traffic[::8].with_columns(label.replace(traffic["Label"].max(), MARKUP))
+    with_labels = [
+        fortinids.inspect(flows),
+        fortinids.evaluate(model, flows),
+        fortinids.attack(model, flows[::4], evasions="moves-search", queries=8),
+    ]
+    others = [
+        fortinids.inspect(model),
+        fortinids.score(model, flows, tmp_path / "scores.csv"),
+        fortinids.incidents(model, flows),
+    ]
+    for result in with_labels + others:
+        assert len(repr(result)) < 1000
+        assert len(result._repr_html_()) < 30_000
+        assert len(cells_of(result)) > 4
+    assert all(MARKUP in cells_of(result) for result in with_labels)

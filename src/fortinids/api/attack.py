@@ -28,6 +28,7 @@ from fortinids.evaluation.weaknesses import BUDGET_SHARES
 from fortinids.features.decoding import decode
 from fortinids.flows import NUMBER_OF_ROW, Flows, Sources, read_flows
 from fortinids.flows.overwriting import check_output
+from fortinids.internal.display import Displayed
 from fortinids.internal.registry import Choice
 from fortinids.internal.requirements import Requirement
 from fortinids.internal.sampling import stratified_order
@@ -43,8 +44,8 @@ _RATES = "recall", "robust_recall", "fpr", *MEASURES
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Attack:
+@dataclass(frozen=True, repr=False)
+class Attack(Displayed):
     """What `attack` found. Rates are fractions. Without a proof, what is proved is None."""
 
     recall: float
@@ -89,6 +90,12 @@ class Attack:
     def passed(self) -> bool:
         """Whether the model meets every requirement."""
         return all(check["passed"] for check in self.requirements)
+
+    def _shown(self) -> dict[str, Any]:
+        rates = "recall", "robust_recall", "proved_recall", "undecided", "fpr", "rows"
+        tables = "families", "evasions", "tricks", "assumptions", "requirements", "skipped"
+        reason = ["no_proof"] if self.no_proof else []
+        return {name: getattr(self, name) for name in (*rates, *reason, *tables)}
 
 
 def attack(

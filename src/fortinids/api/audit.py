@@ -42,7 +42,7 @@ _SUSPECTS = 20
 _TEST_ONE_IN = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Audit(Study):
     """A finished audit: a study that also recommends a model."""
 
@@ -55,6 +55,10 @@ class Audit(Study):
     def passed(self) -> bool:
         """Whether every requirement is met: by the user's own model, or else by the recommended."""
         return all(check["passed"] for check in self.summary["requirements"])
+
+    def _shown(self) -> dict[str, Any]:
+        requirements = self.summary.get("requirements", [])
+        return super()._shown() | {"model": self.model, "requirements": requirements}
 
 
 @dataclass(frozen=True)

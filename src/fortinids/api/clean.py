@@ -25,6 +25,7 @@ from fortinids.flows import (
     originals,
 )
 from fortinids.flows.overwriting import check_output
+from fortinids.internal.display import Displayed
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Seed, checked
 from fortinids.io.outputs import PathLike, write_all
@@ -38,8 +39,8 @@ MAX_ROWS = 5_000_000
 SCORE, REASON = "fortinids_score", "fortinids_reason"
 
 
-@dataclass(frozen=True)
-class Cleaning:
+@dataclass(frozen=True, repr=False)
+class Cleaning(Displayed):
     """What `clean` did: how many rows it kept and removed, and why."""
 
     kept: int

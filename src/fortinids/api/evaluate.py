@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fortinids.evaluation.assessment import FlowStream, assess
 from fortinids.evaluation.metrics import Metrics
 from fortinids.flows import FlowReader, Sources
+from fortinids.internal.display import Displayed
 from fortinids.internal.text import percent
 from fortinids.model.fitted.output import stating
 from fortinids.model.loading import AnyModel, as_model
@@ -16,8 +17,8 @@ _UPSIDE_DOWN = 0.25
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Evaluation(Metrics):
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed, Metrics):
     """What `evaluate` found: the metrics, and an account of the rows."""
 
     rows: int

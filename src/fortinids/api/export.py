@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from fortinids.errors import InputError
 from fortinids.flows.overwriting import check_output
+from fortinids.io.model_files import holds_onnx, is_onnx
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
-from fortinids.model.onnx import holds_onnx, is_onnx, save_onnx
+from fortinids.model.onnx import save_onnx
 
 if TYPE_CHECKING:
     from fortinids.model.onnx.export.file import Exported

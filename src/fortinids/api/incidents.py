@@ -12,6 +12,7 @@ import polars as pl
 
 from fortinids.errors import InputError
 from fortinids.flows import Account, FlowReader, Sources
+from fortinids.internal.display import Displayed
 from fortinids.internal.settings import Rate, checked
 from fortinids.io.outputs import STANDARD_OUTPUT, PathLike, write_all, writing
 from fortinids.io.writing import as_bytes, check_appendable, chosen_format, file_format, format_of
@@ -33,8 +34,8 @@ IncidentsFormat = Literal["csv", "parquet", "jsonl", "ecs", "html"]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Found(Incidents):
+@dataclass(frozen=True, repr=False)
+class Found(Displayed, Incidents):
     """Incidents, and what they were found in."""
 
     rows: int
@@ -46,6 +47,12 @@ class Found(Incidents):
     """The flows of a followed log that came too late to be judged as in a file."""
     missing_bytes: int = 0
     """How much of a followed log is known to have been lost before it could be read."""
+
+    def _shown(self) -> dict[str, Any]:
+        main = "rank", "score", "alert", "kind", "source", "destination", "port", "flows", "reasons"
+        counts = {"rows": self.rows, "alerts": int(self.table["alert"].sum())}
+        tables = {"table": self.table.select(main), "hidden": self.hidden, "skipped": self.skipped}
+        return counts | tables
 
 
 def incidents(

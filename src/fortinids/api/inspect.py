@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from fortinids.errors import InputError
 from fortinids.flows import Reading, Sources, read_flows
 from fortinids.flows.inspection import describe
-from fortinids.io.model_files import is_model_file
+from fortinids.internal.display import Displayed
+from fortinids.io.model_files import is_model_file, is_onnx
 
 if TYPE_CHECKING:
     from fortinids.model import Model
 
 
-def inspect(
-    flows: "Sources | Model", *, seed: int = 0, **reading: Unpack[Reading]
-) -> dict[str, Any]:
+class Inspection(Displayed, dict[str, Any]):
+    """What `inspect` found: a dictionary that shows itself briefly."""
+
+    def _shown(self) -> dict[str, Any]:
+        return self
+
+
+def inspect(flows: "Sources | Model", *, seed: int = 0, **reading: Unpack[Reading]) -> Inspection:
     """Describe how flows are read and what in them would mislead a detector, or describe a model.
 
     Args:
@@ -38,11 +44,12 @@ def inspect(
             raise InputError("Inspect one model at a time, and without flows.")
         from fortinids.model.description import describe_model  # Flows do not need its imports.
 
-        return describe_model(models[0])
-    return describe(read_flows(cast(Sources, flows), labels="as found", seed=seed, **reading))
+        return Inspection(describe_model(models[0]))
+    read = read_flows(cast(Sources, flows), labels="as found", seed=seed, **reading)
+    return Inspection(describe(read))
 
 
 def _is_model(given: Any) -> bool:
     if isinstance(given, str | os.PathLike):
-        return is_model_file(given)
+        return is_model_file(given) or is_onnx(given)
     return type(given).__module__.startswith("fortinids.model")

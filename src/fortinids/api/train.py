@@ -20,12 +20,13 @@ from fortinids.flows import BENIGN, Flows, Labels, Reading, Sources
 from fortinids.flows.overwriting import check_apart, check_output
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Seed, checked
+from fortinids.io.model_files import is_onnx
 from fortinids.io.outputs import PathLike, write_all
 from fortinids.io.writing import as_bytes, format_of
 from fortinids.model import Model
 from fortinids.model.held_back import to_review
 from fortinids.model.model import check_storable
-from fortinids.model.onnx import check_can_export, is_onnx
+from fortinids.model.onnx import check_can_export
 from fortinids.serving.incidents.feeding import with_baselines
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.arrays import labelled

@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import itertools
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +11,16 @@ import polars as pl
 
 from fortinids.internal.text import counted, printable
 
-_MOST_ROWS, _MOST_CHARACTERS, _LINE_WIDTH = 20, 200, 100
+_MOST_ROWS, _LINE_WIDTH = 20, 100
+_NAME = 50  # A list of longer texts holds sentences, which get a row each.
+_BRIEF, _MOST_CHARACTERS = 120, 600  # For a value in a `repr`, and for one in a table.
 
 
 class Displayed:
     """A result with a short `repr` and an HTML view, in both of which users' text stays text.
 
-    A dataclass inherits from this and sets `repr=False`. It then shows its fields, other than
-    those that have `repr=False` themselves. To show something else, it overrides `_shown`.
+    A dataclass has this as its first base, and sets `repr=False`. It then shows its fields, other
+    than those that have `repr=False` themselves. To show something else, it overrides `_shown`.
     """
 
     def _shown(self) -> Mapping[str, Any]:
@@ -26,7 +29,7 @@ class Displayed:
 
     def __repr__(self) -> str:
         values, tables = _values_and_tables(self._shown())
-        parts = [f"{name}={value}" for name, value in values.items()]
+        parts = [f"{name}={_as_text(value, _BRIEF)}" for name, value in values.items()]
         parts += [f"{name}=<{counted(table.length, 'row')}>" for name, table in tables.items()]
         line = f"{type(self).__name__}({', '.join(parts)})"
         return textwrap.fill(line, _LINE_WIDTH, subsequent_indent="    ", break_on_hyphens=False)
@@ -49,11 +52,11 @@ class _Table(NamedTuple):
     length: int
 
 
-def _values_and_tables(shown: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, _Table]]:
+def _values_and_tables(shown: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, _Table]]:
     values, tables = {}, {}
     for name, value in shown.items():
         if (table := _as_table(value)) is None:
-            values[name] = _as_text(value)
+            values[name] = value
         elif table.length:
             tables[name] = table
     return values, tables
@@ -70,6 +73,8 @@ def _as_table(value: Any) -> _Table | None:
         records = [{"": name, **_fields_of(record)} for name, record in entries.items()]
     elif isinstance(value, list | tuple) and all(map(_is_record, value)):
         records = [dict(_fields_of(record)) for record in value]
+    elif isinstance(value, list | tuple) and any(len(str(each)) > _NAME for each in value):
+        return _Table((), [[each] for each in value[:_MOST_ROWS]], len(value))
     else:
         return None
     headings = list(dict.fromkeys(name for record in records for name in record))
@@ -88,25 +93,31 @@ def _fields_of(record: Any) -> Mapping[str, Any]:
     return {name: getattr(record, name) for name in shown}
 
 
-def _as_text(value: object) -> str:
+def _as_text(value: object, most: int = _MOST_CHARACTERS) -> str:
     """One short line, without control characters."""
     if isinstance(value, float):
-        short = f"{value:.4g}"
+        short = f"{value:.4g}" if abs(value) < 1e4 else f"{value:.12g}"
         return repr(float(value)) if short == "1" and value != 1 else short  # 99.999% is not all.
     if isinstance(value, list | tuple):
-        value = f"[{', '.join(map(_as_text, value[:_MOST_CHARACTERS]))}]"
+        value = f"[{', '.join(map(_as_text, value[:most]))}]"
+    elif _is_record(value):
+        entries = itertools.islice(_fields_of(value).items(), most)
+        value = ", ".join(f"{name}: {_as_text(each)}" for name, each in entries)
     text = printable(value).replace("\n", " ")
-    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "..."
+    return text if len(text) <= most else text[:most] + "..."
 
 
 def _html_table(caption: str, headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    def row(tag: str, cells: Sequence[object]) -> str:
-        texts = (html.escape(_as_text(cell)) for cell in cells)
-        return (
-            "<tr>" + "".join(f'<{tag} style="text-align:left">{t}</{tag}>' for t in texts) + "</tr>"
-        )
+    def cell(tag: str, value: object) -> str:
+        if isinstance(value, list | tuple):
+            value = ", ".join(map(_as_text, value[:_MOST_CHARACTERS]))
+        text = "" if value is None and headings else html.escape(_as_text(value))
+        return f'<{tag} style="text-align:left">{text}</{tag}>'
 
-    title = f'<caption style="text-align:left"><b>{html.escape(caption)}</b></caption>'
+    def row(tag: str, values: Sequence[object]) -> str:
+        return f"<tr>{''.join(cell(tag, value) for value in values)}</tr>"
+
+    title = f'<caption style="text-align:left;caption-side:top;white-space:nowrap"><b>{html.escape(caption)}</b></caption>'
     head = f"<thead>{row('th', headings)}</thead>" if headings else ""
     body = "".join(row("td", cells) for cells in rows)
     return f"<table>{title}{head}<tbody>{body}</tbody></table>"

@@ -5,6 +5,7 @@ from typing import Any
 
 from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.text import counted, duration, percent
+from fortinids.io.model_files import holds_onnx
 from fortinids.io.outputs import PathLike
 from fortinids.model.baseline import DAY_SECONDS
 from fortinids.model.file import reading, unpack
@@ -17,9 +18,11 @@ def describe_model(given: Model | PathLike) -> dict[str, Any]:
     """A model's detector, inputs and training as plain data, and of a file also its format."""
     if isinstance(given, Model):
         return _described(given)
-    with reading(given):
-        manifest, _ = unpack(given)
-    about = {"format_version": manifest.format_version, "written_by": manifest.written_by}
+    about: dict[str, Any] = {"format_version": "ONNX", "written_by": "fortinids export"}
+    if not holds_onnx(given):
+        with reading(given):
+            manifest, _ = unpack(given)
+        about = {"format_version": manifest.format_version, "written_by": manifest.written_by}
     return {"files": [str(given)], **about, **_described(Model.load(given))}
 
 

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 
 from fortinids.errors import InputError
 from fortinids.flows import Sources, strings
-from fortinids.io.model_files import is_model_file
+from fortinids.io.model_files import holds_onnx, is_model_file
 from fortinids.io.outputs import PathLike
 from fortinids.model.fitted import Fitted, Predictor
 from fortinids.model.fitted.adopting import adopt
 from fortinids.model.fitted.recognising import has_learnt, predictor_for, predictor_in
 from fortinids.model.model import Model
-from fortinids.model.onnx import holds_onnx, load_onnx
+from fortinids.model.onnx import load_onnx
 
 
 class _Estimator(Protocol):

@@ -20,12 +20,13 @@ from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Mask, Scores, under
 from fortinids.internal.display import Displayed
 from fortinids.internal.registry import validated
+from fortinids.io.model_files import holds_onnx, is_onnx
 from fortinids.io.outputs import PathLike, replacing
 from fortinids.model.baseline import Baseline
 from fortinids.model.families import Families
 from fortinids.model.file import FORMAT_VERSION, Manifest, pack, reading, unpack
 from fortinids.model.memory import Memory
-from fortinids.model.onnx import holds_onnx, is_onnx, load_export, save_onnx
+from fortinids.model.onnx import load_export, save_onnx
 from fortinids.model.patterns import PatternBaseline
 from fortinids.model.profile import Profile
 
@@ -121,7 +122,9 @@ class Model(Displayed):
             "columns": len(self.schema.numbers) + len(self.schema.categories),
             "defences": self.training.get("defences", ()),
             "families": self.families.names if self.families else (),
-            "training": {k: v for k, v in self.training.items() if isinstance(v, int | float)},
+            "training": {
+                k: v for k, v in self.training.items() if v and isinstance(v, int | float)
+            },
         }
 
     def suspicion(self, features: pl.DataFrame) -> Scores:

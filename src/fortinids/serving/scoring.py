@@ -12,6 +12,7 @@ import polars as pl
 from fortinids.errors import InputError, listing
 from fortinids.flows import Account, FlowReader, Flows, Sources
 from fortinids.internal.arrays import Mask
+from fortinids.internal.display import Displayed
 from fortinids.model import Model
 from fortinids.model.explaining import reasons
 from fortinids.serving.drift import Drift, DriftMonitor
@@ -24,8 +25,8 @@ _LONGEST_FLOW_SECONDS = 366 * 86_400
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Scored:
+@dataclass(frozen=True, repr=False)
+class Scored(Displayed):
     """What went into a file of scores."""
 
     rows: int

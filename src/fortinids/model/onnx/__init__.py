@@ -3,12 +3,10 @@
 The libraries are optional, so each function here asks for them before it imports the rest.
 """
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fortinids.errors import InputError
 from fortinids.internal.extras import require
-from fortinids.io.model_files import is_model_file
 from fortinids.io.outputs import PathLike
 
 if TYPE_CHECKING:
@@ -17,16 +15,6 @@ if TYPE_CHECKING:
     from fortinids.model.model import Model
     from fortinids.model.onnx.export.file import Exported
     from fortinids.model.onnx.structure import Structure
-
-
-def is_onnx(path: PathLike) -> bool:
-    """Whether a file's name says that it is ONNX."""
-    return Path(path).suffix.lower() == ".onnx"
-
-
-def holds_onnx(path: PathLike) -> bool:
-    """Whether a file is to be read as ONNX. Release 0.1.0 saved its own format under any name."""
-    return is_onnx(path) and not is_model_file(path)
 
 
 def check_can_export() -> None:
