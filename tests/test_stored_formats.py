@@ -1,5 +1,6 @@
 """Files of every released format keep opening. Add a folder for a new version; edit none."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 import fortinids
+from fortinids.model.file import unpack
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -50,3 +52,26 @@ def test_a_stored_baseline_finds_what_it_did(name):
     assert (first["id"], first["kind"], first["flows"]) == ("73811fa7d1a3a70e", "port-scan", 150)
     assert first["model"] == {"lightgbm": "38e127c54788", "neighbours": "df687fb4dba4"}[name]
     assert first["score"] == pytest.approx({"lightgbm": 1.294, "neighbours": 1.371}[name], abs=0.01)
+
+
+def test_a_stored_export_scores_as_its_model_did():
+    pytest.importorskip("onnxruntime")
+    folder = FIXTURES / "format-2"
+    expected = pl.read_parquet(folder / "scores.parquet").filter(model="lightgbm-hardened")
+    model = fortinids.load(folder / "lightgbm-hardened.onnx")
+    found = fortinids.score(model, folder / "simulated-flows.csv")
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
+    assert found["alert"].equals(expected["alert"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("format-*/*.fnids")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_a_stored_model_opens_whole(path):
+    """Whatever the file held is still there when the model is saved again."""
+    manifest, arrays = unpack(path)
+    again, kept = unpack(io.BytesIO(fortinids.load(path).to_bytes()))
+    assert [name for name in arrays if not np.array_equal(arrays[name], kept.get(name))] == []
+    assert again.options.items() >= manifest.options.items()
+    for field in manifest.model_fields_set - {"format_version", "written_by", "options"}:
+        assert getattr(again, field) == getattr(manifest, field)

@@ -87,6 +87,14 @@ def test_a_model_scores_the_same_in_onnx_runtime(stored, tmp_path):
     assert_same_scores(loaded, path, flows)
 
 
+@pytest.mark.parametrize("detector", ["neighbours", "robust-neighbours"])
+def test_distances_agree_among_flows_that_nearly_coincide(detector, tmp_path):
+    flows = fortinids.simulate(1500, dialect="argus")
+    model = fortinids.train(flows, unlabelled=True, detector=detector, defences="none")
+    fortinids.export(model, tmp_path / "m.onnx")
+    assert_same_scores(model, tmp_path / "m.onnx", flows)
+
+
 def test_a_score_depends_on_no_other_row(tmp_path):
     folder, path = FIXTURES / "format-1", tmp_path / "m.onnx"
     fortinids.export(folder / "dae.fnids", path)

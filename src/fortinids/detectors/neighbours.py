@@ -33,7 +33,9 @@ class Neighbours(AnomalyDetector):
         size = min(self.sample_rows, len(x))
         self.scaler_ = Scaler.fit(x, self.scaling)
         rows = np.array([rng.choice(len(x), size, replace=False) for _ in range(self.samples)])
-        self.references_ = self.scaler_(x[rows])
+        # Distances are compared in this type. In float32, which version 1 files have, rounding
+        # can pick a reference that is 1e-3 further than the nearest.
+        self.references_ = self.scaler_(x[rows]).astype(np.float64)
 
     def _suspicion(self, x: Matrix) -> Scores:
         scores = np.zeros(len(x))

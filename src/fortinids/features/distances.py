@@ -19,7 +19,7 @@ def squared_distance_blocks(points: Matrix, references: Matrix) -> Iterator[tupl
     weights = np.vstack([-2 * references.T, ones, _squared_norms(references)])
     size = max(_BLOCK_CELLS // len(references), 16)
     # Blocks of one shape round alike, so the result for a row never depends on the other rows.
-    block = np.ones((size, points.shape[1] + 2), np.float32)
+    block = np.ones((size, points.shape[1] + 2), references.dtype)
     for start in range(0, len(points), size):
         some = points[start : start + size]
         block[: len(some), :-2], block[: len(some), -2] = some, _squared_norms(some)

@@ -13,7 +13,7 @@ Scaling = Literal["log", "standard", "log-min-max", "min-max", "none"]
 LARGEST_COUNTER = 2.0**64
 """No sensor counts further. It stands in for the training range of a model that stores none."""
 
-_LARGEST_SCALED = 1e4  # Keeps an absurd value from overflowing in a network's layers.
+LARGEST_SCALED = 1e4  # Keeps an absurd value from overflowing in a network's layers.
 _OUTLIER_FACTOR = 100
 _HUGE = 1e12  # Also the limit of a column that is nearly always 0, and so has no size of its own.
 _FEWEST_ROWS = 20  # Among fewer, no value can be called an outlier.
@@ -77,4 +77,4 @@ class Scaler:
         # arcsinh is a logarithm that keeps the sign, and has a gradient at 0 for attacks to follow.
         values = xp.asinh(x) if self.log else x
         with np.errstate(over="ignore"):
-            return xp.clip((values - self.centre) / self.spread, -_LARGEST_SCALED, _LARGEST_SCALED)
+            return xp.clip((values - self.centre) / self.spread, -LARGEST_SCALED, LARGEST_SCALED)

@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from fortinids.detectors import DETECTORS, Detector
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.errors import InputError
+from fortinids.model.onnx.export import neighbours
 from fortinids.model.onnx.export.graph import ML, Graph, integers
 
 Translation = Callable[[Graph, Any, str], str]
@@ -65,29 +66,12 @@ def _isolation_forest(graph: Graph, detector: Any, x: str) -> str:
     return op("Where", op("Greater", excess, np.float64(0)), np.float64(1), isolation)
 
 
-def _neighbours(graph: Graph, detector: Any, x: str) -> str:
-    return graph.in_blocks(lambda inner, block: _mean_distance(inner, detector, block), x)
-
-
-def _mean_distance(graph: Graph, detector: Any, x: str) -> str:
-    op, points = graph.op, _traced(graph, detector.scaler_, detector, x)
-    # The product of `squared_distance_blocks`, term for term. Among references that nearly
-    # coincide, its rounding decides which counts as the nearest.
-    norms = op("ReduceSumSquare", points, integers(1))
-    extended = op("Pad", op("Concat", points, norms, axis=1), integers(0, 0, 0, 1), np.float32(1))
-    distances = []
-    for sample in detector.references_:
-        ones = np.ones(len(sample), np.float32)
-        weights = np.vstack([-2 * sample.T, ones, np.einsum("ij,ij->i", sample, sample)])
-        nearest = op("ArgMin", op("MatMul", extended, weights), axis=1, keepdims=0)
-        offsets = op("Sub", points, op("Gather", sample, nearest))
-        distances.append(graph.cast(graph.reduce("ReduceL2", offsets, 1), np.float64))
-    return op("Div", op("Sum", *distances), np.float64(len(distances)))
-
-
 def _network(graph: Graph, detector: Any, x: str) -> str:
+    from fortinids.model.onnx.export.tracing import traced  # Trees need not wait for JAX.
+
     def of_block(inner: Graph, block: str) -> str:
-        return inner.cast(_traced(inner, detector.scorer_, detector, block), np.float64)
+        scores = traced(inner, detector.scorer_, block, detector.n_features_in_)
+        return inner.cast(scores, np.float64)
 
     return graph.in_blocks(of_block, x)
 
@@ -101,15 +85,10 @@ _TRANSLATIONS: dict[str, Translation] = {
     "gradient-boosting": _boosted_trees,
     "random-forest": _random_forest,
     "isolation-forest": _isolation_forest,
-    "neighbours": _neighbours,
+    "neighbours": neighbours.nearest,
+    "robust-neighbours": neighbours.robust,
     "mlp": _perceptron,
 } | dict.fromkeys(["dae", "duad", "dsebm", "dagmm", "alad", "neutralad"], _network)
-
-
-def _traced(graph: Graph, function: Callable[[Any], Any], detector: Detector, x: str) -> Any:
-    from fortinids.model.onnx.export.tracing import traced  # Trees need not wait for JAX.
-
-    return traced(graph, function, x, detector.n_features_in_)
 
 
 def _total(graph: Graph, trees: Ensemble, x: str) -> str:
