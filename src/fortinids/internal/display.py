@@ -117,7 +117,8 @@ def _html_table(caption: str, headings: Sequence[object], rows: Iterable[Sequenc
     def row(tag: str, values: Sequence[object]) -> str:
         return f"<tr>{''.join(cell(tag, value) for value in values)}</tr>"
 
-    title = f'<caption style="text-align:left;caption-side:top;white-space:nowrap"><b>{html.escape(caption)}</b></caption>'
+    style = "text-align:left;caption-side:top;white-space:nowrap"
+    title = f'<caption style="{style}"><b>{html.escape(caption)}</b></caption>'
     head = f"<thead>{row('th', headings)}</thead>" if headings else ""
     body = "".join(row("td", cells) for cells in rows)
     return f"<table>{title}{head}<tbody>{body}</tbody></table>"
