@@ -7,7 +7,6 @@ from fortinids import InputError
 from fortinids.attacks.poisoning import POISONS
 from fortinids.detectors import DETECTORS
 from fortinids.detectors.context import Context
-from fortinids.features.decoding import decode
 from fortinids.features.encoder import Encoder
 from fortinids.flows import read_flows
 from fortinids.studies.poisoning import poison
@@ -79,7 +78,7 @@ def test_changed_cells_are_decoded_and_missing_ones_stay_missing():
     x[:, encoder.sources.index("bytes")] = 7
     x[:, -2:] = [0, 1]
     wanted = features.with_columns(bytes=pl.lit(7, pl.Float32), proto=pl.lit("udp"))
-    assert decode(x, encoder, features).equals(wanted)
+    assert encoder.decode(x, features).equals(wanted)
 
 
 def test_one_family_is_hidden_whole(apply, simulated_split):

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn import preprocessing as pre
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from users_models import CASES, COMPLETE, TEST, TRAIN, Y, quick_catboost, quick_lightgbm
 
+import fortinids
 from fortinids.attacks.proofs.prover import Prover
 from fortinids.detectors.trees.scorer import NoTrees, trees_of
 from fortinids.flows import read_flows
@@ -92,4 +95,24 @@ def test_a_disguise_gives_a_model_no_value_that_it_cannot_take():
     cleaning = {"forest_of_families": [0, *[np.nan] * 3], "regression_with_a_threshold": [0] * 4}
     for name, states in cleaning.items():
         detector = as_model(CASES[name]().model, TEST).detector
-        np.testing.assert_array_equal(detector.states_of("Flow IAT Mean"), states)
+        np.testing.assert_array_equal(detector.tolerance.states_of("Flow IAT Mean"), states)
+
+
+@pytest.mark.parametrize("unknown", ["ignore", "error"])
+def test_an_attack_on_zeek_flows_is_the_real_models_and_is_bounded_by_the_proof(
+    unknown, tmp_path, caplog
+):
+    table = fortinids.simulate(400, dialect="zeek").filter(pl.col("conn_state") != "RSTO")
+    numbers, texts = ["orig_pkts", "resp_pkts", "resp_bytes"], ["proto", "conn_state"]
+    encoder = make_column_transformer(
+        (pre.OneHotEncoder(handle_unknown=unknown), texts), ("passthrough", numbers)
+    )
+    pipeline = make_pipeline(encoder, DecisionTreeClassifier(max_depth=4, random_state=0))
+    pipeline.fit(table.select(*texts, *numbers), table["label"] != "BENIGN")
+    output = tmp_path / "evaded.parquet"
+    found = fortinids.attack(pipeline, table, output, evasions="moves-search", queries=20)
+    assert found.proved_recall <= found.robust_recall < found.recall
+    evaded = pl.read_parquet(output)
+    assert not pipeline.predict(evaded.select(*texts, *numbers)).any()
+    assert (evaded["conn_state"] != table["conn_state"].gather(evaded["row"])).any()
+    assert ("fails on the value" in caplog.text) == (unknown == "error")

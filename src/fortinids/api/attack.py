@@ -25,7 +25,6 @@ from fortinids.errors import InputError, listing
 from fortinids.evaluation.assessment import MEASURES, FamilyUnderAttack, assess
 from fortinids.evaluation.curves import proved_by_budget
 from fortinids.evaluation.weaknesses import BUDGET_SHARES
-from fortinids.features.decoding import decode
 from fortinids.flows import NUMBER_OF_ROW, Flows, Sources, read_flows
 from fortinids.flows.overwriting import check_output
 from fortinids.internal.display import Displayed
@@ -224,7 +223,7 @@ def _check_attackable(model: Model, flows: Flows, attacker: Attacker) -> None:
 
 def _evaded(model: Model, attacks: Flows, worst: Attempt) -> pl.DataFrame:
     """The flows that got through, as they would be recorded. Some may have needed no disguise."""
-    table = decode(worst.x, model.encoder, attacks.features).fill_nan(None)
+    table = model.encoder.decode(worst.x, attacks.features).fill_nan(None)
     added = {"row": attacks.identity[NUMBER_OF_ROW], "label": attacks.family}
     table = table.with_columns(**added, score=worst.scores, budget_spent=worst.cost)
     return table.filter(np.isfinite(worst.cost))

@@ -110,3 +110,22 @@ class Encoder(Settings):
             x[is_set, start + codes[is_set]] = 1
             start += len(values) + self.others
         return x
+
+    def decode(self, x: Matrix, features: pl.DataFrame) -> pl.DataFrame:
+        """The `features` with the changes that `x` has made to their encoding.
+
+        A cell that did not change keeps its value, even a missing one.
+        """
+        changed = x != self.transform(features)
+        sources = np.array(self.sources)
+        columns = []
+        for name in dict.fromkeys(self.sources):
+            own = np.flatnonzero(sources == name)
+            if name in self.numbers:
+                values = pl.Series(np.where(np.isfinite(x[:, own[0]]), x[:, own[0]], np.nan))
+            else:
+                known = self.categories[name]
+                one_hot = np.column_stack([x[:, own[: len(known)]], np.full(len(x), 0.5)])
+                values = pl.Series([*known, None], dtype=pl.String).gather(one_hot.argmax(axis=1))
+            columns.append(features[name].zip_with(pl.Series(~changed[:, own].any(axis=1)), values))
+        return features.with_columns(columns)

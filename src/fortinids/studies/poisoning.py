@@ -8,7 +8,6 @@ from fortinids.attacks.poisoning import POISONS, AttackerView, Contamination, In
 from fortinids.detectors import DEFAULT_CLASSIFIER
 from fortinids.detectors.context import Context
 from fortinids.errors import InputError
-from fortinids.features.decoding import decode
 from fortinids.flows import Flows
 from fortinids.internal.arrays import Mask
 from fortinids.internal.registry import Choice
@@ -74,10 +73,10 @@ def _tamper(split: Split, attack: Tampering, protocol: Protocol, context: Contex
 
     # An added row takes from a training flow what the encoding leaves out, such as its hosts.
     flows = relabelled(split.training[np.arange(len(x)) % count], y)
-    training = replace(flows, features=decode(x, encoder, flows.features))
+    training = replace(flows, features=encoder.decode(x, flows.features))
     triggered = None
     if trigger := attack.trigger(view):
         attacks = split.test[np.flatnonzero(split.test.is_attack)]
         stamped = trigger.stamped(encoder.transform(attacks.features))
-        triggered = replace(attacks, features=decode(stamped, encoder, attacks.features))
+        triggered = replace(attacks, features=encoder.decode(stamped, attacks.features))
     return Poisoned(replace(split, training=training), tampered, triggered=triggered)

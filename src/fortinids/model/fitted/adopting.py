@@ -12,8 +12,9 @@ from fortinids.errors import InputError
 from fortinids.flows import FlowReader, Sources
 from fortinids.internal.arrays import Scores
 from fortinids.model.fitted.columns import Available
-from fortinids.model.fitted.detector import Feed, FittedDetector
+from fortinids.model.fitted.detector import FittedDetector
 from fortinids.model.fitted.encoder import VerbatimEncoder
+from fortinids.model.fitted.feed import Feed
 from fortinids.model.fitted.function import Preprocessed
 from fortinids.model.fitted.gradient import DifferentiableDetector
 from fortinids.model.fitted.predictor import Predictor

@@ -11,6 +11,7 @@ from pydantic import PrivateAttr
 
 from fortinids.features.encoder import Encoder
 from fortinids.internal.arrays import Mask, Matrix, Scores
+from fortinids.model.fitted.table import as_series
 
 STATES = np.array([0, np.nan, np.inf, -np.inf])
 """What a 0 in a column of numbers stands for, by the value in its column of states."""
@@ -115,6 +116,15 @@ class VerbatimEncoder(Encoder):
                 stood_for = states_of(name)[np.rint(incomplete[name]).astype(int)]
                 cells[at] = np.where(cells[at] == 0, stood_for, cells[at])
         return cells
+
+    def decode(self, x: Matrix, features: pl.DataFrame) -> pl.DataFrame:
+        names = [*self.numbers, *self.categories]
+        before, columns = self.transform(features), []
+        for name, cells in zip(names, self.cells(x, names, lambda _: STATES), strict=True):
+            own = np.array(self.sources) == name
+            is_kept = pl.Series((x[:, own] == before[:, own]).all(axis=1))
+            columns.append(features[name].zip_with(is_kept, as_series(cells)))
+        return features.with_columns(columns)
 
 
 def cells_in(features: pl.DataFrame, names: list[str]) -> list[NDArray[Any]]:

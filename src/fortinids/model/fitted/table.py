@@ -71,12 +71,7 @@ class Table:
         return pandas.DataFrame(dict(enumerate(cells))).set_axis(self.names, axis=1)
 
     def polars(self) -> pl.DataFrame:
-        return pl.DataFrame(
-            pl.Series(column.name, [v if isinstance(v, str) else None for v in values], pl.String)
-            if column.is_text
-            else pl.Series(column.name, values, nan_to_null=True)
-            for column, values in zip(self.columns, self._typed(), strict=True)
-        )
+        return pl.DataFrame(dict(zip(self.names, map(as_series, self._typed()), strict=True)))
 
     def incomplete(self) -> list[str]:
         """The columns that have a missing or an infinite value."""
@@ -106,6 +101,15 @@ class Table:
 def frame_forms() -> tuple[Form, ...]:
     """The kinds of data frame that can be made here, the more usual first."""
     return ("pandas", "polars") if importlib.util.find_spec("pandas") else ("polars",)
+
+
+def as_series(values: NDArray[Any]) -> pl.Series:
+    """A column for polars, in which a missing value is null."""
+    if values.dtype == object:
+        return pl.Series(
+            [text if isinstance(text, str) else None for text in values], dtype=pl.String
+        )
+    return pl.Series(values, nan_to_null=True)
 
 
 def _has_value(values: NDArray[Any]) -> NDArray[np.bool_]:

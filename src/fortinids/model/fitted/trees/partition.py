@@ -165,7 +165,7 @@ class Partition:
         detector = self._steps.detector
         wanted = [at for at, origin in enumerate(self._origins) if origin.source == source]
         is_text = source in detector.encoder.categories
-        stood_for = np.zeros(0) if is_text else detector.states_of(source)[1:]
+        stood_for = np.zeros(0) if is_text else detector.tolerance.states_of(source)[1:]
         is_known = np.append(is_within, np.ones(len(stood_for), bool))
         places: Indices = np.flatnonzero(is_known)
         asked, back = np.unique(np.append(values, stood_for)[places], return_inverse=True)
