@@ -49,7 +49,7 @@ class Records:
             return (self[name] == number) | (name not in self)
         texts, index = category.read(self.columns)
         names = {word, str(number), f"{number}.0", UNLISTED}
-        return np.array([text is None or text.casefold() in names for text in texts])[index]
+        return np.array([text is None or text.casefold() in names for text in texts], bool)[index]
 
 
 @dataclass(frozen=True)

@@ -76,9 +76,12 @@ class Available:
         texts = dict.fromkeys(column.source for column in inputs if column.is_text)
         numbers = dict.fromkeys(column.source for column in inputs if not column.is_text)
         for key, role in self._match.features.items() if for_moves else ():
-            is_measured = role is Role.NUMBER or (role is Role.UNDECIDED and self._is_number(key))
-            if is_measured and self._matcher.names[key] not in texts:
-                numbers[self._matcher.names[key]] = None
+            if (name := self._matcher.names[key]) in numbers or name in texts:
+                continue
+            if role is Role.CATEGORY:
+                texts[name] = None
+            elif role is Role.NUMBER or self._is_number(key):
+                numbers[name] = None
         return Schema(
             dialect=self._matcher.dialect.name,
             numbers=tuple(numbers),
