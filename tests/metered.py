@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fortinids.attacks.moves import Attacker, moves_for
+from fortinids.attacks.moves.change import Knob
 from fortinids.features.encoder import Encoder
 from fortinids.flows import read_flows
 from fortinids.simulation import SENSORS, simulate_capture
@@ -76,6 +77,12 @@ def flows_of(dialect):
 @functools.cache
 def rows_of(dialect, **budget):
     return encoded(flows_of(dialect), **budget)
+
+
+def amounts_of(moves, rows=1, **knobs):
+    amounts = np.zeros((rows, len(moves.is_free)))
+    amounts[:, [Knob[name.upper()] for name in knobs]] = list(knobs.values())
+    return amounts
 
 
 def escapes(moves, x, row, pieces, witness=0, *, fine=False):

@@ -27,6 +27,9 @@ class Budget:
     seconds: float = 120
     stretch: float = 100
     pieces: int = 4
+    added_flags: tuple = (ACK, PSH | ACK, SYN, SYN | ACK, FIN | ACK, RST, 0, 255)
+    first_place: int = 0
+    """How many of the flow's packets come before any added one."""
 
 
 def disguise(capture, seed, budget=None, timeouts=lambda flow, packets: (120, NEVER)):
@@ -51,6 +54,32 @@ def disguise(capture, seed, budget=None, timeouts=lambda flow, packets: (120, NE
         pl.DataFrame(packets, capture.packets.schema),
         pl.DataFrame(flows, {**capture.flows.schema, "origin": pl.Int64}),
     )
+
+
+def disguise_plainly(capture, *, padding=0, added=0, size=0, delay=0, header=None, flags=0):
+    """The same even disguise of every flow. `delay` is a share of the default budget.
+
+    Half of it stretches the gaps and half lies between the added packets, which come last.
+    """
+    found = []
+    for flow, packets in capture.packets.rows_by_key("flow", named=True).items():
+        start, duration = packets[0]["time"], packets[-1]["time"] - packets[0]["time"]
+        extra = delay * min(99 * max(duration, 1000), 120 * SECOND)
+        tail = extra / (2 if duration else 1) * bool(added)
+        is_tcp, model = packets[0]["header"] > 8, min(_own(packets), key=lambda p: p["header"])
+        for packet in packets:
+            packet["time"] += round((packet["time"] - start) * (extra - tail) / (duration or 1))
+        room = 1460 - max(packet["payload"] for packet in _own(packets))
+        for packet in _own(packets):
+            packet["payload"] += min(padding, room)
+        end, data = packets[-1]["time"], {"payload": size, "flags": is_tcp * (PSH | ACK)}
+        packets += [
+            model | data | {"time": end + round(tail * (n + 1) / added)} for n in range(added)
+        ]
+        for packet in _own(packets) if is_tcp else ():
+            packet |= {"header": header or packet["header"], "flags": packet["flags"] | flags}
+        found += [packet | {"flow": flow} for packet in packets]
+    return Capture(pl.DataFrame(found, capture.packets.schema), capture.flows)
 
 
 def _disguised(packets, is_tcp, budget, rng):
@@ -108,9 +137,9 @@ def _with_added(packets, is_tcp, budget, rng):
     place = _amounts(len(packets), rng)
     slots = [[] for _ in range(len(packets) + 1)]
     for _ in range(_amounts(budget.packets, rng)()):
-        at = place()
+        at = max(place(), budget.first_place)
         earlier, later = packets[max(at - 1, 0)], packets[min(at, len(packets) - 1)]
-        flags = rng.choice([ACK, PSH | ACK, PSH | ACK, SYN, rng.randrange(256)]) * is_tcp
+        flags = rng.choice(budget.added_flags) * is_tcp
         time = rng.randint(earlier["time"], later["time"])
         slots[at].append(model | {"time": time, "payload": size(), "flags": flags})
     found = []

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import polars as pl
 import pytest
-from metered import CAPTURE, SOURCES, encoded, escapes, rows_of
+from metered import CAPTURE, SOURCES, amounts_of, encoded, escapes, rows_of
 from support import kdd_lines, plain_table
 
 from fortinids import InputError
@@ -32,12 +32,6 @@ def dialect_rows(request):
     if request.param in SOURCES:
         return rows_of(request.param)
     return real(request.getfixturevalue("real_data") / request.param)
-
-
-def amounts_of(moves, rows=1, **knobs):
-    amounts = np.zeros((rows, len(moves.is_free)))
-    amounts[:, [Knob[name.upper()] for name in knobs]] = list(knobs.values())
-    return amounts
 
 
 def pieces_of(dialect, label, pick, budget=None, **knobs):

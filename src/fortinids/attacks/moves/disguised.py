@@ -16,6 +16,7 @@ from fortinids.attacks.moves.change import (
     CLEARED,
     IN_BURST,
     IN_SILENCE,
+    LEFT_OPEN,
     ON_ALL,
     ON_ONE,
     UNCHANGED,
@@ -192,12 +193,11 @@ class Disguised:
     def events(self) -> dict[str, Values]:
         """What has happened to each flow, of the things that change a category. The last wins."""
         change, piece = self.change, self.piece
-        is_tcp, closing = self.sensor.may_be_tcp, change.closing * (self.after.own.count > 1)
+        is_tcp, closing = self.sensor.may_be_tcp, change.closing
         closes = (change.closing != UNCHANGED) & (self.after.own.count > 1)
         is_answered = self.before.victim.count > 0
         return {
-            "left open": is_tcp & ~piece.closes
-            | closes & (closing != BY_RST) & (closing != BY_FIN),
+            "left open": is_tcp & ~piece.closes | closes & (closing == LEFT_OPEN),
             "fin": closes & (closing == BY_FIN),
             "rst": closes & (closing == BY_RST),
             "midstream": is_tcp & is_answered & ~piece.opens,

@@ -151,11 +151,11 @@ class PacketMoves(Moves):
             "no faster. Only the empty packets that close a connection may be left out.",
             "The victim's replies stay as they were: added packets draw no more of them, and the "
             "sender's options and way of closing do not change them.",
+            "The sensor writes the attacker as the source, and joins no other flow to this one.",
         ]
         if Move.PIECES in self._possible:
             found += [
-                "A split flow is caught if any piece is. The pieces share out its packets, and the "
-                "sensor writes each as a flow from the attacker.",
+                "A split flow is caught if any piece is, and its pieces share out its packets.",
                 f"The sensor ends a flow {self._timeouts_in_words}.",
             ]
         return (*found, *self.caveats)

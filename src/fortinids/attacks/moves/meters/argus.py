@@ -79,11 +79,12 @@ class ArgusMoves(PacketMoves):
         c.recorded("TotBytes", "both.total"),
         c.recorded("sMeanPktSz", "own.mean", rounding=1e-3),
         c.recorded("dMeanPktSz", "victim.mean", rounding=1e-3),
-        c.tally("SAppBytes", lambda t, old: old * t.own_share + t.payload, c.SIZES),
+        # Argus 3.0.8 now and then counts a TCP header as payload, after packets of the sender's.
+        c.tally("SAppBytes", lambda t, old: old * t.own_share + t.payload, c.SIZES).approximate(),
         c.tally(
             "TotAppByte", lambda t, old: old * t.own_share * t.victim_share + t.payload, c.SIZES
-        ),
-        c.replies("DAppBytes"),
+        ).approximate(),
+        c.tally("DAppBytes", lambda t, old: old * t.victim_share, c.SIZES).approximate(),
         _rate("Rate", lambda t: per(t.gaps.count, t.seconds)),
         _rate("SrcRate", lambda t: per(t.own_gaps.count, t.seconds)),
         _rate("DstRate", lambda t: per(t.victim_gaps.count, t.seconds)),
@@ -109,6 +110,9 @@ class ArgusMoves(PacketMoves):
     required = ("TotPkts", "SrcBytes or TotBytes")
     protocol = "Proto"
     framing = FRAMES
+    caveats = (
+        "No stray packet comes before the SYN. Argus then takes the victim for the flow's source.",
+    )
     timeouts = Timeouts(active=5)
     keeps_direction = True
 
