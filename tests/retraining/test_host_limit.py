@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from retraining.office import bot, office, share_caught, traffic
+from retraining.office import START, bot, office, share_caught, traffic
 
 import fortinids
 from fortinids import InputError
@@ -116,3 +116,13 @@ def test_a_study_shows_the_poison_and_its_defences(poison):
     none, *defended = (run_trial(entry.trial, flows, cache).records[0] for entry in trials)
     assert none["recall"] < 0.3
     assert [(each["recall"], each["poison_caught"]) for each in defended] == [(1, 1), (1, 1)]
+
+
+def test_one_host_cannot_fill_the_budget_of_incidents_and_lift_their_threshold(monkeypatch):
+    monkeypatch.undo()
+    on_the_dot = START + 600.0 * pl.int_range(144)
+    beacons = [
+        traffic(144, 1, FORGED[n], 420 + n, 3000).with_columns(ts=on_the_dot) for n in range(30)
+    ]
+    clean, infected = (fortinids.train(office(0, *more), defences="none") for more in ((), beacons))
+    assert infected.baseline.threshold() < clean.baseline.threshold() + 0.1

@@ -29,12 +29,14 @@ from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
 NO_ROWS: Indices = np.arange(0)
 
-_ALLOWANCE, _LEAST_ALLOWED = 0.25, 5
+_ALLOWANCE, _LEAST_ALLOWED = 0.125, 5
 """The share of the false-alarm rate that one sender's or one kind's suspect flows may use up."""
 _SUSPECT_RATES = 3
 """The most distant flows are suspect, up to this many times the false-alarm rate."""
-_STRAY_SHARE, _STRAY_FLOWS = 1e-4, 3
-"""So few distant flows of one sender are learnt, since they hardly ever land in a sample."""
+_FLAGGED_RATES = 1.25
+"""The previous model's alerts have this many times the rate, in all, among the calibration rows."""
+_STRAY_SHARE, _STRAY_FLOWS = 3e-4, 3
+"""So few distant flows of one sender are learnt, since they seldom land in a sample."""
 _HELD = pl.Schema({"row": pl.Int64(), "group": pl.Int64(), "reason": pl.String()})
 _UNSHARED = "other hosts send nothing like it"
 _FLAGGED = "the previous model alerts on it"
@@ -99,7 +101,7 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     uncalibrated = suspect & (groups.places(order) >= allowed)
     uncalibrated |= groups.over(suspect, round(allowed / _ALLOWANCE)) != 0  # No rate could hold it.
     # However many senders and kinds they have, the old alerts can lift the threshold only a little.
-    most_flagged = round((1 + _ALLOWANCE) * rate * (~suspect).sum())
+    most_flagged = round(_FLAGGED_RATES * rate * (~suspect).sum())
     uncalibrated[order[(flagged & ~uncalibrated)[order]][most_flagged:]] = True
     group = groups.over(suspect, allowed)
     unlearnt = flagged | (group != 0) | (distant & ~groups.strays(distant, order))
@@ -150,7 +152,7 @@ class _Groups:
     def over(self, suspect: Mask, allowed: int) -> Indices:
         """For a suspect flow, its sender if that is over the allowance, or else minus its kind."""
         by_sender = np.where(_sizes(self.sender, suspect) > allowed, self.sender, 0)
-        by_kind = np.where(_sizes(self.kind, suspect) > allowed, -self.kind, 0)
+        by_kind = np.where(_sizes(self.kind, suspect & (by_sender == 0)) > allowed, -self.kind, 0)
         return np.where(by_sender != 0, by_sender, by_kind)
 
     def strays(self, distant: Mask, order: Indices) -> Mask:

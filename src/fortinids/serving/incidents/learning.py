@@ -59,7 +59,8 @@ def learn(store: Store) -> Baseline | None:
     length = max(n for n in _WINDOW_MINUTES if n * _NEARLY <= covered)
     windows = Windows(length * 60, minutes[0] * 60 % DAY_SECONDS)
     counts, margin = store.counts(windows), _typical_margin(flows)
-    observations, common = _observe(store, windows, counts, margin)
+    has_many = _has_many_sources(store)
+    observations, common = _observe(store, windows, counts, margin, has_many)
 
     has_days = windows.seconds == DAY_SECONDS
     doubt = 1 if has_days else _UNSEEN_HOURS_FACTOR
@@ -84,16 +85,20 @@ def learn(store: Store) -> Baseline | None:
     )
     if not has_days:
         return baseline
-    return baseline.model_copy(update={"scores": _own_scores(store, baseline, windows, counts)})
+    scores = _own_scores(store, baseline, windows, counts, has_many)
+    return baseline.model_copy(update={"scores": scores})
+
+
+def _has_many_sources(store: Store) -> bool:
+    answered = store.scan().filter(~pl.col("probe"))
+    sources = _streamed(answered.select(pl.col("source").hash().unique().head(_MANY_SOURCES)))
+    return sources.height == _MANY_SOURCES
 
 
 def _observe(
-    store: Store, windows: Windows, counts: dict[int, int], margin: float
+    store: Store, windows: Windows, counts: dict[int, int], margin: float, has_many: bool
 ) -> tuple[pl.DataFrame, list[str]]:
     """Every observation, with its `sample` and service's `name`; and the services in common use."""
-    answered = store.scan().filter(~pl.col("probe"))
-    sources = _streamed(answered.select(pl.col("source").hash().unique().head(_MANY_SOURCES)))
-    has_many = sources.height == _MANY_SOURCES
     user = pl.col("sender") if has_many else key("sender", "receiver")
     found, users = [], []
     for batch in store.batches(windows, counts):
@@ -110,7 +115,7 @@ def _observe(
 
 
 def _own_scores(
-    store: Store, baseline: Baseline, windows: Windows, counts: dict[int, int]
+    store: Store, baseline: Baseline, windows: Windows, counts: dict[int, int], has_many: bool
 ) -> tuple[float, ...]:
     """The scores of the baseline's own incidents. One that lasts counts on each of its days."""
     threshold, lowest = baseline.threshold(), baseline.threshold(_MOST_PER_DAY)
@@ -118,9 +123,20 @@ def _own_scores(
     for batch in store.batches(windows, counts):
         findings = find(batch, baseline, threshold, lowest, Rules())
         for day in findings.partition_by("window"):
-            highest = group(day, threshold).group_by("id").agg(pl.col("score").max())
-            scores += highest["score"].to_list()
+            ranked = group(day, threshold).sort("score", "id", descending=True)
+            ranked = ranked.unique("id", keep="first", maintain_order=True)
+            scores += (ranked.filter(_is_within_share()) if has_many else ranked)["score"].to_list()
     return tuple(sorted(scores, reverse=True)[:_MOST_SCORES])
+
+
+def _is_within_share() -> pl.Expr:
+    """Whether a source has, down to this ranked incident, no more of them than all the others.
+
+    Otherwise one host could fill the day's budget, and lift the threshold above its own attacks.
+    """
+    rank = pl.int_range(1, pl.len() + 1)
+    own = rank.over("source")
+    return pl.col("source").is_null() | (own <= WITNESSES) | (own <= rank - own)
 
 
 def _typical_margin(flows: pl.LazyFrame) -> float:
