@@ -102,7 +102,7 @@ def test_a_disguise_gives_a_model_no_value_that_it_cannot_take():
 def test_an_attack_on_zeek_flows_is_the_real_models_and_is_bounded_by_the_proof(
     unknown, tmp_path, caplog
 ):
-    table = fortinids.simulate(400, dialect="zeek").filter(pl.col("conn_state") != "OTH")
+    table = fortinids.simulate(400, dialect="zeek")
     numbers, texts = ["orig_pkts", "resp_pkts", "resp_bytes"], ["proto", "conn_state"]
     encoder = make_column_transformer(
         (pre.OneHotEncoder(handle_unknown=unknown), texts), ("passthrough", numbers)
@@ -114,5 +114,5 @@ def test_an_attack_on_zeek_flows_is_the_real_models_and_is_bounded_by_the_proof(
     assert found.proved_recall <= found.robust_recall < found.recall
     evaded = pl.read_parquet(output)
     assert not pipeline.predict(evaded.select(*texts, *numbers)).any()
-    assert ("OTH" in evaded["conn_state"]) == (unknown == "ignore")  # As the later pieces have it.
+    assert bool(set(evaded["conn_state"]) - set(table["conn_state"])) == (unknown == "ignore")
     assert ("fails on the value" in caplog.text) == (unknown == "error")
