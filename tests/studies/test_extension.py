@@ -26,19 +26,19 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_each_kind_of_part_does_its_job_and_an_edit_reruns_it(folder, traffic):
-    def run():
-        begun = []
-        study = fortinids.study(
-            "examples/my-study.toml",
-            traffic,
-            "out",
-            seeds=1,
-            workers=1,
-            progress=lambda n, _: begun.append(n),
-        )
-        return study.results, begun[0]
+    def run(progress=None):
+        options = {"seeds": 1, "workers": 1, "progress": progress}
+        return fortinids.study("examples/my-study.toml", traffic, "out", **options)
 
-    results, _ = run()
+    def stop(done, _):
+        raise KeyboardInterrupt(done)
+
+    def reused():
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            run(stop)
+        return stopped.value.args[0]
+
+    results = run().results
     plain = results.filter(poison="none", defence="none", evasion="none")
     assert plain.filter(detector_title="Nearest centre")["accuracy"][0] > 0.6
     assert (
@@ -51,10 +51,10 @@ def test_each_kind_of_part_does_its_job_and_an_edit_reruns_it(folder, traffic):
         ].min()
         > 0.5
     )
-    assert run()[1] == results["trial"].n_unique()
+    assert reused() == results["trial"].n_unique()
     with (folder / "examples/my_parts.py").open("a") as source:
         source.write("# changed\n")
-    assert run()[1] == 0
+    assert reused() == 0
 
 
 def test_an_installed_detector_has_a_name_and_can_be_saved(folder, traffic, monkeypatch):

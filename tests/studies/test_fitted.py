@@ -68,6 +68,13 @@ def test_refits_are_trained_and_poisoned_when_asked_for(run):
     assert "is not measured" not in study.report.read_text()
 
 
+def test_a_refit_learns_from_the_columns_of_the_model_alone(run):
+    tree = DecisionTreeClassifier().fit(TRAINING[["seconds"]].to_numpy(), TRAINING["label"])
+    model = {"model": tree, "columns": ["seconds"], "refit": True}
+    refitted, _ = run({"detectors": [], "models": [model]}).results["auroc"]
+    assert refitted == pytest.approx(0.5, abs=0.08)
+
+
 def test_a_pipeline_gets_its_own_columns_and_spelling_on_the_sampled_rows(tmp_path, monkeypatch):
     run_trials_inline(monkeypatch)
     truth = pl.when(pl.col("proto") == "UDP").then(pl.lit("flood")).otherwise(pl.lit("benign"))

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import cloudpickle
 import polars as pl
@@ -15,12 +15,14 @@ from pydantic import InstanceOf, PlainSerializer, PlainValidator, model_validato
 
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DETECTORS
+from fortinids.detectors.adapters import adapt
 from fortinids.errors import InputError, TrainingError
 from fortinids.flows import NUMBER_OF_ROW, FlowReader, Flows, Sources
 from fortinids.internal.registry import validated
 from fortinids.internal.settings import Settings
 from fortinids.model import Model
 from fortinids.model.fitted import Fitted
+from fortinids.model.fitted.detector import FittedDetector
 from fortinids.model.loading import AnyModel, as_model, is_ours
 from fortinids.training import Recipe
 
@@ -171,4 +173,7 @@ def _recipe_of(given: Fitted, adopted: Model, title: str) -> Recipe:
         raise InputError(
             f"{title} cannot be refitted apart from its preprocess. Give both as one Pipeline."
         )
-    return Recipe(detector=DETECTORS.choose(given.model))
+    feed = cast(FittedDetector, adopted.detector).feed
+    is_named = feed.predictor.columns and not given.columns
+    columns = [column.name if is_named else column.source for column in feed.columns]
+    return Recipe(detector=DETECTORS.choose(adapt(given.model, columns)))
