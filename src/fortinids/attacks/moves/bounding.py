@@ -6,7 +6,6 @@ import numpy as np
 
 from fortinids.attacks.moves.attacker import Attacker, Move
 from fortinids.attacks.moves.base import Bounds, Values, with_changes
-from fortinids.attacks.moves.columns import SIGNED
 from fortinids.attacks.moves.entries import Entry
 from fortinids.attacks.moves.reach import Reach, Witness, most_pieces, recorded_traffic
 from fortinids.attacks.moves.record import Layout, Records
@@ -59,7 +58,7 @@ def _span(entry: Entry, at: int, reach: Reach) -> Span:
         span = entry.at.any_value
     elif at == entry.state:
         needs = column.needs or column.is_zero_without
-        may_empty = needs(reach.after).low == 0 if needs else column.any_value is SIGNED
+        may_empty = needs(reach.after).low == 0 if needs else column.bound is None
         span = Span(0, len(STATES) - 1).where(may_empty | (old > 0), old)
     elif column.bound is None:
         span = column.any_value.hull(old).hull(entry.fill * (column.needs is not None))

@@ -14,7 +14,7 @@ from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Owner, Values
 from fortinids.attacks.moves.change import UNCHANGED
 from fortinids.attacks.moves.disguised import Disguised
-from fortinids.attacks.moves.reach import Reach, Witness
+from fortinids.attacks.moves.reach import Reach, Witness, as_written
 from fortinids.attacks.moves.record import Traffic
 from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
 
@@ -117,8 +117,8 @@ def derived(
         wider = after.widened(_FORMULA_ERROR, rounding)
         is_same = (before.low == after.low) & (before.high == after.high)
         is_same &= before.high <= before.low * (1 + _FORMULA_ERROR)
-        obeys = before.widened(_FORMULA_ERROR, rounding).holds(old) & reach.is_credible
-        obeys &= reach.is_in_order | (Move.DELAY not in by)
+        obeys = before.widened(_FORMULA_ERROR, rounding).meets(as_written(old)) & (old >= 0)
+        obeys &= reach.has_credible_sizes & (reach.has_credible_times | (Move.DELAY not in by))
         return Span.of(old).where(is_same, wider).where(obeys, SIGNED)
 
     def value(disguised: Disguised, old: Values) -> Values:
@@ -138,10 +138,14 @@ def recorded(names: str, quantity: str, **more: Any) -> Column:
     else:
         by = TIMES if "gaps" in side else COUNTS if statistic == "count" else SIZES
     is_reliable = side == "victim" or statistic in {"count", "total"}
-    is_reliable |= quantity in {"own.mean", "own.maximum", "gaps.mean"}
+    is_reliable |= quantity in {"own.mean", "own.maximum", "both.maximum", "gaps.mean"}
     is_reliable &= side not in {"own_gaps", "victim_gaps"}
     is_whole = "gaps" not in side and statistic not in {"mean", "std"}
-    options = {"quantity": quantity, "is_whole": is_whole, "is_reliable": is_reliable} | more
+    options: dict[str, Any] = {
+        "quantity": quantity,
+        "is_whole": is_whole,
+        "is_reliable": is_reliable,
+    } | more
     return derived(names, attrgetter(quantity), by, **options)
 
 
@@ -219,8 +223,8 @@ def header_field(names: str, move: Move, **more: Any) -> Column:
         return np.where((chosen == UNCHANGED) | (old < 0), old, chosen)
 
     reason, by = "It is a field of the sender's own headers.", COUNTS | {move}
-    more = {"is_tcp_only": move is Move.WINDOW, "is_reliable": False, "value": value} | more
-    return Column(names, Owner.SET, reason, by, **more)
+    column = Column(names, Owner.SET, reason, by, value, is_reliable=False)
+    return replace(column, is_tcp_only=move is Move.WINDOW, **more)
 
 
 def flags(names: str, value: Update) -> Column:

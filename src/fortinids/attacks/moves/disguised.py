@@ -83,7 +83,8 @@ class Disguised:
         )
         middle = np.floor(most * (2 - 2 * uneven).clip(0, 1))
         least = np.floor(most * (1 - 2 * uneven).clip(0))
-        return own.plus(middle + self._growth).spread(middle - least, most - middle)
+        evenly: Moments = own.plus(middle + self._growth)
+        return evenly.spread(middle - least, most - middle)
 
     @cached_property
     def _growth(self) -> Values:

@@ -116,7 +116,7 @@ class PacketMoves(Moves):
 
     @cached_property
     def owners(self) -> tuple[Ownership, ...]:
-        found = {}
+        found: dict[int, Ownership] = {}
         for entry in self.entries:
             name, column = entry.name, entry.column
             owned = Ownership(
@@ -151,7 +151,8 @@ class PacketMoves(Moves):
             "no faster. Only the empty packets that close a connection may be left out.",
             "The victim's replies stay as they were: added packets draw no more of them, and the "
             "sender's options and way of closing do not change them.",
-            "The sensor writes the attacker as the source, and joins no other flow to this one.",
+            "The sensor writes the attacker as the source, and joins no other flow to this one. "
+            "A FIN or RST at which it ends the flow early counts as splitting.",
         ]
         if Move.PIECES in self._possible:
             found += [

@@ -20,6 +20,8 @@ from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
 
 ROUNDING = 1e-6
 """The share by which a float32, and a few sums of them, may be off."""
+_ARITHMETIC = 1e-8
+"""The same for our own arithmetic, in float64."""
 _CLOSING_PACKETS = 2
 """The sender's FIN, and their acknowledgement of the victim's."""
 _STATISTICS = ("count", "total", "minimum", "maximum")
@@ -35,6 +37,7 @@ class Witness(StrEnum):
     BYTES = "the piece with the most bytes"
     PACKETS = "the piece with the most packets"
     WINDOW = "the piece with the reply that gave the victim's window"
+    SENT = "the piece with the sender's largest packet, even of an answered flow"
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,10 @@ class Ranges:
         mean = replace(self, count=count, total=total).mean
         maximum = self.maximum.within(mean.low * some, (total.high - others * least) * any_)
         minimum = Span(least, np.minimum(self.minimum.high, mean.high))
-        sizes = (span.widened(ROUNDING / 100).whole() for span in (total, minimum, maximum))
-        return type(self)(count, *sizes, self.average)
+        total, minimum, maximum = (
+            span.widened(_ARITHMETIC).whole() for span in (total, minimum, maximum)
+        )
+        return type(self)(count, total, minimum, maximum, self.average)
 
     def joined(self, other: Self) -> Self:
         def least(ranges: Ranges) -> Span:
@@ -97,7 +102,7 @@ class Ranges:
             for a, b in ((self.count.low, other.count.high), (self.count.high, other.count.low))
         ]
         first, second = (self.mean * share + other.mean * (1 - share) for share in shares)
-        average = first.hull(second).widened(ROUNDING / 100)
+        average = first.hull(second).widened(_ARITHMETIC)
         return type(self)(count, self.total + other.total, minimum, maximum, average)
 
     def some(self, fewest: Values, bytes_: Values = 0, largest: Values = 0) -> Self:
@@ -125,15 +130,19 @@ class Ranges:
         return self.some(one)
 
 
+def as_written(value: Values) -> Span:
+    """What a cell's true value can be, before it was rounded."""
+    is_exact = (value == np.floor(value)) & (value < 2**24)
+    # CIC-IDS2017 went through a spreadsheet, which kept three digits of many large numbers.
+    is_shortened = (value >= 1e7) & (value == np.rint(value / 1e5) * 1e5)
+    return Span.of(value).widened(np.where(is_shortened, 0.005, ROUNDING * ~is_exact))
+
+
 def recorded_span(records: Records, quantity: str) -> Span:
     """What a record says of a quantity. An absent or negative value says nothing."""
     if (at := records.layout.quantities.get(quantity)) is None:
         return ANYTHING + records.zero
-    value = records.columns[at]
-    is_exact = (value == np.floor(value)) & (value < 2**24)
-    return (
-        Span.of(value).where(is_exact, Span.of(value).widened(ROUNDING)).where(value >= 0, ANYTHING)
-    )
+    return as_written(value := records.columns[at]).where(value >= 0, ANYTHING)
 
 
 def _recorded_sizes(records: Records) -> tuple[Ranges, Ranges, Ranges]:
@@ -162,7 +171,8 @@ def _recorded_sizes(records: Records) -> tuple[Ranges, Ranges, Ranges]:
 def _both(own: Ranges, victim: Ranges, known: Ranges) -> Ranges:
     joined = own.joined(victim)
     pairs = ((getattr(joined, name), getattr(known, name)) for name in _STATISTICS)
-    return Ranges(*(span.within(other.low, other.high) for span, other in pairs), joined.average)
+    count, total, least, most = (span.within(other.low, other.high) for span, other in pairs)
+    return Ranges(count, total, least, most, joined.average)
 
 
 def _gaps(packets: Ranges, total: Span, least: Span = ANYTHING, most: Span = ANYTHING) -> Ranges:
@@ -172,6 +182,11 @@ def _gaps(packets: Ranges, total: Span, least: Span = ANYTHING, most: Span = ANY
     return Ranges(count, total, least.within(high=most.high).where(count.high > 0, 0), most)
 
 
+def _is_possible(*sides: Ranges) -> Values:
+    spans = [getattr(side, name) for side in sides for name in _STATISTICS]
+    return np.logical_and.reduce([span.low <= span.high for span in spans])
+
+
 def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
     """All that some records tell of their traffic."""
     own, victim, both = _recorded_sizes(records)
@@ -179,7 +194,7 @@ def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
     totals = {n: recorded_span(records, f"{n}.total") for n in ("own_gaps", "victim_gaps", "gaps")}
     if "gaps.total" not in records.layout.quantities:
         totals["gaps"] = totals["own_gaps"].where(victim.count.high == 0, ANYTHING)
-    gaps = (
+    own_gaps, victim_gaps, gaps = (
         _gaps(
             packets,
             totals[name].within(high=totals["gaps"].high + sensor.tick),
@@ -188,28 +203,25 @@ def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
         )
         for name, packets in zip(totals, (own, victim, both), strict=True)
     )
-    return Traffic(own, victim, both, *gaps, sensor.per_second)  # type: ignore[arg-type]
+    return Traffic(own, victim, both, own_gaps, victim_gaps, gaps, sensor.per_second)
 
 
 def most_delay(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
     """The most time that the moves add to each flow, with a tick for each of its ends."""
     if Move.DELAY not in attacker.moves:
         return 0 * traffic.duration.high
-    duration = _longest(traffic, sensor) + sensor.tick
+    duration = np.where(sensor.is_one_way, ENDLESS, traffic.duration.high) + sensor.tick
     return sensor.most_delay(duration, attacker.stretch, attacker.seconds) + 2 * sensor.tick
-
-
-def _longest(traffic: Traffic, sensor: Sensor) -> Values:
-    return np.where(sensor.is_one_way, ENDLESS, traffic.duration.high)
 
 
 def most_pieces(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
     """The most records that each flow can become, on purpose and by the sensor's timeouts."""
     (active, idle), delay = sensor.timeouts, most_delay(traffic, attacker, sensor)
-    longest = _longest(traffic, sensor)
     # A record of unknown length has ended by the active timeout.
+    longest = traffic.duration.high
     slowed = np.where(longest < ENDLESS, longest, active + traffic.duration.low) + delay
-    cuts = (np.floor(slowed / active) + np.floor(slowed / idle)) * (delay > 0)
+    # A one-way record may begin after the flow's timer has.
+    cuts = (np.floor(slowed / active) + np.floor(slowed / idle) + sensor.is_one_way) * (delay > 0)
     return np.minimum(1 + attacker.limit(Move.PIECES) + cuts, traffic.both.count.high)
 
 
@@ -235,18 +247,17 @@ class Reach:
         return self.pieces > 1
 
     @cached_property
-    def is_credible(self) -> Values:
-        """Whether any packets could have left this record. If not, nothing follows from it."""
-        old = self.before
-        sides = old.own, old.victim, old.both, old.own_gaps, old.victim_gaps, old.gaps
-        spans = [getattr(side, name) for side in sides for name in _STATISTICS]
-        return np.logical_and.reduce([span.low <= span.high for span in spans])
+    def has_credible_sizes(self) -> Values:
+        """Whether any packets could have left these counts and sizes. If not, nothing follows."""
+        return _is_possible(self.before.own, self.before.victim, self.before.both)
 
     @cached_property
-    def is_in_order(self) -> Values:
-        """Whether the packets came in the order of their times. If not, a gap can be negative."""
+    def has_credible_times(self) -> Values:
+        """The same for the gaps, which are negative where packets came out of order."""
+        old = self.before
         times = [at for name, at in self.records.layout.quantities.items() if "gaps" in name]
-        return (self.records.columns[times] >= 0).all(axis=0)
+        is_in_order = (self.records.columns[times] >= 0).all(axis=0)
+        return is_in_order & _is_possible(old.own_gaps, old.victim_gaps, old.gaps)
 
     def makes(self, moves: Iterable[Move]) -> Values:
         """Whether any of these moves can be made on each piece."""
@@ -277,25 +288,28 @@ class Reach:
     @cached_property
     def holds_replies(self) -> Values:
         """Whether the witness goes by the victim's packets."""
-        return self.before.victim.count.low > 0
+        return (self.before.victim.count.low > 0) & (self.witness is not Witness.SENT)
 
     @cached_property
     def _kept(self) -> Ranges:
         """The sender's packets of the original flow that are in this piece."""
-        own, empty = self.before.own, self._empty.high
+        own: Ranges = self.before.own
+        empty = self._empty.high
         fewest = np.maximum(own.count.low - self._dropped, np.minimum(own.count.low, 1))
         largest = own.maximum.low * (own.maximum.low > empty)
         fewer = own.some(fewest, (own.total - self._dropped * empty).low, largest)
         own = fewer.where(self._dropped > 0, own)
         # A piece opens with one of the sender's packets, but that may be an added one.
         opened = own.some(1.0 * (self.added.high == 0) * (not self.sensor.keeps_direction))
-        witness = Witness.LARGEST if self.witness is Witness.WINDOW else self.witness
+        witness = (
+            Witness.LARGEST if self.witness in {Witness.WINDOW, Witness.SENT} else self.witness
+        )
         piece = opened.where(self.holds_replies, own.witnessed(witness, self.pieces))
         return piece.where(self.is_piece, own)
 
     @cached_property
     def _victim(self) -> Ranges:
-        victim = self.before.victim
+        victim: Ranges = self.before.victim
         piece = victim.witnessed(self.witness, self.pieces).where(
             self.holds_replies, victim.some(0)
         )

@@ -60,7 +60,7 @@ class Span:
             np.where(applies, self.low, other.low), np.where(applies, self.high, other.high)
         )
 
-    def widened(self, share: float, amount: Values = 0) -> "Span":
+    def widened(self, share: Values, amount: Values = 0) -> "Span":
         low = np.maximum(self.low * (1 - share) - amount, 0)
         return Span(low, self.high * (1 + share) + amount)
 
@@ -68,8 +68,8 @@ class Span:
         """The span of a whole number."""
         return Span(np.ceil(self.low), np.floor(self.high))
 
-    def holds(self, value: Values) -> Values:
-        return (self.low <= value) & (value <= self.high)
+    def meets(self, other: "Span") -> Values:
+        return (self.low <= other.high) & (other.low <= self.high)
 
 
 ANYTHING = Span(0.0, ENDLESS)

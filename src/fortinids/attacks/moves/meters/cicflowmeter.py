@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -234,8 +235,8 @@ class CICFlowMeterMoves(PacketMoves):
     protocol = "Protocol"
     framing = PAYLOAD
     timeouts = Timeouts(active=120)
-    witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS)
-    caveats: tuple[str, ...] = (  # type: ignore[misc]
+    witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS, Witness.SENT)
+    caveats: ClassVar[tuple[str, ...]] = (
         "CICFlowMeter writes every piece. Some builds drop a flow of one packet, and no detector "
         "sees that.",
     )

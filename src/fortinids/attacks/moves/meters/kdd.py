@@ -4,12 +4,13 @@ import numpy as np
 
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.attacker import Move
-from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.base import Owner, Values
 from fortinids.attacks.moves.change import Knob
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.meters.zeek import STATES
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.sensor import Framing
+from fortinids.attacks.moves.spans import Span
 
 _PACING = "It sums up recent connections, and so the sender's pace and their other pieces."
 
@@ -39,10 +40,10 @@ class KDDMoves(PacketMoves):
             "hot|num_failed_logins|logged_in|num_compromised|root_shell|su_attempted|num_root"
             "|num_file_creations|num_shells|num_access_files|num_outbound_cmds|is_host_login"
             "|is_guest_login",
-            c.Owner.FIXED,
+            Owner.FIXED,
             "It records what the attack does, which splitting only shares out among the pieces.",
             c.SPLIT,
-            bound=lambda _, old: c.Span(0 * old, old),
+            bound=lambda _, old: Span(0 * old, old),
         ),
         paced("{,srv_,dst_host_,dst_host_srv_}count"),
         c.approximate(

@@ -147,4 +147,4 @@ class NetFlowMoves(PacketMoves):
     framing = IP_BYTES
     timeouts = Timeouts(active=120, idle=30)
     tick_seconds = 1e-3
-    witness_rules = (Witness.LARGEST, Witness.BYTES, Witness.WINDOW, Witness.PACKETS)
+    witness_rules = (Witness.LARGEST, Witness.BYTES, Witness.WINDOW, Witness.PACKETS, Witness.SENT)

@@ -34,7 +34,7 @@ def _side(prefix: str, sizes: str, gaps: str) -> list[c.Column]:
         c.recorded(f"{prefix}_duration_ms", f"{gaps}.total"),
         *c.statistics(prefix + "_{}_ps", sizes, _STATISTICS),
         *c.statistics(prefix + "_{}_piat_ms", gaps, _STATISTICS),
-        *(flag(f"{prefix}_{name}_packets", name) for name in _FLAGS),  # type: ignore[operator]
+        *(flag(f"{prefix}_{name}_packets", name) for name in _FLAGS),
     ]
 
 
@@ -50,7 +50,7 @@ class NfstreamMoves(PacketMoves):
     framing = FRAMES
     timeouts = Timeouts(active=1800, idle=120)
     tick_seconds = 1e-3
-    witness_rules = (Witness.LARGEST, Witness.BYTES, Witness.PACKETS)
+    witness_rules = (Witness.LARGEST, Witness.BYTES, Witness.PACKETS, Witness.SENT)
 
     def framing_of_sizes(self) -> Framing:
         return _FRAMINGS.get(self.units or "", self.framing)

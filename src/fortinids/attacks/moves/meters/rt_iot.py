@@ -114,7 +114,7 @@ class RTIoTMoves(PacketMoves):
     protocol = "proto"
     framing = Framing(has_headers=False)
     timeouts_in_words = ZEEK_TIMEOUTS
-    witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS)
+    witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS, Witness.SENT)
 
     def timeouts_of(self, records: Records) -> Timeouts:
         return zeek_timeouts(self.may_be_tcp(records), records["bwd_pkts_tot"])

@@ -1,5 +1,7 @@
 """Moves in the columns of Suricata's flow and netflow events."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from fortinids.attacks.moves import columns as c
@@ -23,7 +25,7 @@ _SHARED = (
 
 
 class SuricataMoves(PacketMoves):
-    columns: tuple[c.Column, ...] = (  # type: ignore[misc]
+    columns: ClassVar[tuple[c.Column, ...]] = (
         *_SHARED,
         c.state("flow.state", _STATES, is_tcp_only=True),
         c.recorded("flow.pkts_toserver", "own.count"),

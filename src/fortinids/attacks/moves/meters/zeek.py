@@ -7,6 +7,7 @@ import numpy as np
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import per
 from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.change import Knob
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.reach import Reach
@@ -84,6 +85,19 @@ def _history(event: str, flag: str) -> c.Column:
     )
 
 
+def _by_content(events: str, value: c.Update | None) -> c.Column:
+    reason = "The sender decides which of their packets carry data, and which are sent again."
+    return c.approximate(f"history: originator {events}", reason, c.FLAGS | c.CONTENT, value)
+
+
+def _bare_acknowledgements(disguised: Disguised, old: Values) -> Values:
+    """Padding makes data of one, and an empty added packet is another."""
+    change = disguised.change
+    stays = (change.padding == 0) | (change.knobs[Knob.UNEVEN] >= 0.5)
+    adds = (disguised.added > disguised.added_with_data) & disguised.sensor.may_be_tcp
+    return np.maximum(old * stays, adds)
+
+
 class ZeekMoves(PacketMoves):
     columns = (
         c.target("proto|id.resp_p"),
@@ -103,31 +117,9 @@ class ZeekMoves(PacketMoves):
             is_tcp_only=True,
         ),
         *(_history(event, event.upper()) for event in ("syn", "fin", "rst")),
-        replace(
-            c.flags("history: originator data", lambda d, old: np.maximum(old, d.payload > 0)),
-            by=c.FLAGS | c.CONTENT,
-            is_tcp_only=False,
-        ),
-        # Padding makes data of a bare acknowledgement, and an empty added packet is one.
-        replace(
-            c.flags(
-                "history: originator ack",
-                lambda d, old: np.maximum(
-                    old
-                    * (
-                        d.padded.minimum
-                        <= d.piece.traffic.own.minimum + MOST_OPTIONS * (d.change.padding == 0)
-                    ),
-                    (d.added > d.added_with_data) & d.sensor.may_be_tcp,
-                ),
-            ),
-            by=c.FLAGS | c.CONTENT,
-            is_tcp_only=False,
-        ),
-        replace(
-            c.flags("history: originator {syn-ack,resent}", lambda _, old: old),
-            by=c.FLAGS | c.CONTENT,
-        ),
+        _by_content("data", lambda d, old: np.maximum(old, d.payload > 0)),
+        _by_content("ack", _bare_acknowledgements),
+        _by_content("{syn-ack,resent}", None),
         *(c.reply_flag(f"history: responder {event}", "SYN") for event in ("syn", "syn-ack")),
         *(
             c.reply_flag(f"history: responder {e}", e.upper())
