@@ -62,3 +62,12 @@ def test_the_labels_that_are_in_doubt_do_not_pass_for_a_review(unlabelled, tmp_p
     review = review_of(table, tmp_path, defence="none", unlabelled=unlabelled)
     with pytest.raises(InputError, match="A blank means not reviewed"):
         fortinids.train(table, trusted=review, unlabelled=unlabelled)
+
+
+def test_a_review_of_json_lines_does_not_keep_their_labels(tmp_path):
+    log, review = tmp_path / "flows.jsonl", tmp_path / "kept.review.jsonl"
+    plain_table(600).write_ndjson(log)
+    fortinids.clean(log, tmp_path / "kept.jsonl", review=20, defence="none")
+    assert review.read_text().count('"label"') == 20
+    with pytest.raises(InputError, match="A blank means not reviewed"):
+        fortinids.train(log, trusted=review)

@@ -147,3 +147,24 @@ def test_held_back_traffic_is_cleared_once_and_stays_cleared(
         model = fortinids.train(office(week, backup(week, count), bot(seed=week)), previous=model)
         assert share_caught(model, backup(9)) < 0.2
         assert share_caught(model, bot(seed=9)) == 1
+
+
+def test_nor_do_the_flows_of_incidents_that_look_like_any_others():
+    chatter = traffic(300, ["10.0.0.5"], ["10.9.0.5", "10.9.0.6"], 443, 3000)
+    log = read_flows(office(0, chatter), labels="ignored")
+    members = chatter.filter(pl.col("id.resp_h") == "10.9.0.5")
+    assert read_verified(log, members, None, 0, {}).flows.is_picked.all()
+    assert not read_verified(
+        log, office(0, chatter).gather_every(20), None, 0, {}
+    ).flows.is_picked.any()
+
+
+def test_json_lines_with_a_verdict_added_to_some(first, tmp_path):
+    fortinids.incidents(first, LOG, path := tmp_path / "incidents.jsonl")
+    path.write_text(path.read_text().replace('"port":873,', '"port":873,"verdict":"benign",'))
+    assert judged(path) == {"benign": 120}
+
+
+def test_whole_flows_with_a_verdict_take_their_copies_out_of_the_normal_traffic():
+    flows = LOG.filter(pl.col("id.resp_p") == 6667).with_columns(verdict=pl.lit("bot"))
+    assert len(read_verified(FLOWS, None, flows, 0, {}).overruled) == 150

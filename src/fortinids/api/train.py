@@ -124,7 +124,7 @@ def train(
     split = _split(found, verified, recipe)
     recipe = defended(recipe, split, defences, options or {}, context, retrains=bool(in_use))
     model = _fitted(split, recipe, context, in_use, by_default=defences is None)
-    model = replace(model, training=model.training | _facts(found, verified, in_use))
+    model = replace(model, training=_facts(model, found, verified, in_use))
     model = with_baselines(model, found, flows, context, verified.attacks)
     if held_back is not None:
         table = as_bytes(to_review(model.held_back), format_of(held_back), for_people=True)
@@ -207,9 +207,14 @@ def _fitted(
     return model
 
 
-def _facts(found: Flows, verified: Verified, previous: Model | None) -> dict[str, Any]:
+def _facts(
+    model: Model, found: Flows, verified: Verified, previous: Model | None
+) -> dict[str, Any]:
     account = found.account
-    facts: dict[str, Any] = {
+    copies = verified.judged - len(verified.overruled)
+    copies += len(verified.inferred.sample) if verified.inferred else 0
+    facts = model.training | {
+        "rows": model.training["rows"] - copies,
         "read_rows": account.rows,
         "unreadable": dict(+account.unreadable),
         "labels": dict(account.labels),
@@ -223,5 +228,4 @@ def _facts(found: Flows, verified: Verified, previous: Model | None) -> dict[str
         # A defence takes the inferred sample for verified, and would be too sure.
         facts["contamination"] = inferred.contamination
         facts["contamination_range"] = list(inferred.contamination_range)
-        facts["inferred_rows"] = len(inferred.sample)
     return facts

@@ -143,7 +143,7 @@ def _say_held_back(table: pl.DataFrame, file: Path | None) -> None:
 
     flows = counted(int(table["flows"].sum()), "flow")
     say(
-        f"\nHeld back {flows}. Their like will raise alerts, beyond that rate, until cleared.",
+        f"\nHeld back {flows}, which will raise further alerts until they are cleared:",
         "bold",
     )
     groups = table.group_by("group", maintain_order=True).agg(

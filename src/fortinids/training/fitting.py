@@ -73,8 +73,8 @@ def fit(
     used = plan.rows.recorded + rows[held_out]
     kept = np.zeros(len(rows), bool)
     kept[used.origin] = used.y == rows.y[used.origin]
-    # What raises no alert even so needs no verdict.
-    held = screening.held.filter(detector.suspicion(rows.x[screening.held["row"]]) > threshold)
+    held_scores = detector.suspicion(rows.x[screening.held["row"]])
+    held = screening.awaiting_verdicts(held_scores > threshold)
     training = {
         "detector": str(recipe.detector),
         "defences": [str(choice) for choice in recipe.defences],

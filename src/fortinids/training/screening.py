@@ -38,9 +38,7 @@ _FLAGGED_RATES = 1.25
 _STRAY_SHARE, _STRAY_FLOWS = 3e-4, 3
 """So few distant flows of one sender are learnt, since they seldom land in a sample."""
 _HELD = pl.Schema({"row": pl.Int64(), "group": pl.Int64(), "reason": pl.String()})
-_UNSHARED = "other hosts send nothing like it"
-_FLAGGED = "the previous model alerts on it"
-_ON_PROBATION = "it is new, and on probation since many hosts send it"
+_REASONS = "unlike other hosts", "alert of the old model", "on probation"
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,13 @@ class Screening:
     memory: Memory | None = None
     senders: int = 0
     """How many senders were compared with each other."""
+    allowance: int = 0
+
+    def awaiting_verdicts(self, alerts: Mask) -> pl.DataFrame:
+        """Of the `held` flows, the `alerts` of the groups that raise more than their allowance."""
+        reason = pl.col("reason").mode().min().over("group")
+        alerting = self.held.filter(alerts).filter(pl.len().over("group") > self.allowance)
+        return alerting.with_columns(reason)
 
 
 def can_limit_hosts(split: Split, context: Context) -> bool:
@@ -106,10 +111,10 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     group = groups.over(suspect, allowed)
     unlearnt = flagged | (group != 0) | (distant & ~groups.strays(distant, order))
 
-    reason = pl.Series([_UNSHARED, _FLAGGED, _ON_PROBATION]).gather(flagged * (1 + (weeks > 0)))
+    reason = pl.Series(_REASONS).gather(flagged * (1 + (weeks > 0)))
     held = pl.DataFrame([rows, group, reason], _HELD).filter(pl.col("group") != 0)
     memory = precedents.memory(flows.features, points, weeks * flagged, rng)
-    return Screening(rows[unlearnt], rows[uncalibrated], held, memory, int(sender.max()))
+    return Screening(rows[unlearnt], rows[uncalibrated], held, memory, int(sender.max()), allowed)
 
 
 def _benign(split: Split) -> Flows:

@@ -1,5 +1,7 @@
 """The review file: the flows that a person is asked to check."""
 
+import json
+
 import numpy as np
 import polars as pl
 
@@ -54,15 +56,19 @@ def review_table(
         *map(plain, (REVIEW_COLUMN, _FLOWS, _ABOUT, _GIVEN)),
     }
     features = set(map(plain, flows.features.columns))
-    own = [name for name in records.columns if plain(name) not in is_old - features]
+    stale = is_old - features
+    own = [name for name in records.columns if plain(name) not in stale]
     table = asked.join(records.select(own), NUMBER_OF_ROW, maintain_order="left")
-    added = [name for name in asked.columns if name != NUMBER_OF_ROW]
-    blank = pl.lit(None, pl.String).alias(label)
-    # A line of JSON stays as it came, so the blank goes last, where it replaces the line's own.
-    return (
-        table.select(*own, *added, blank)
-        if WHOLE_LINE in own
-        else table.select(blank, *added, *own)
+    if WHOLE_LINE in table:
+        table = table.with_columns(
+            pl.Series(WHOLE_LINE, [_without(stale, line) for line in table[WHOLE_LINE]])
+        )
+    return table.select(pl.lit(None, pl.String).alias(label), pl.all())
+
+
+def _without(keys: set[str], line: str) -> str:
+    return json.dumps(
+        {key: value for key, value in json.loads(line).items() if plain(key) not in keys}
     )
 
 

@@ -1,7 +1,9 @@
 """Finding the training flows that a row of incidents, alerts or held-back traffic is about."""
 
+import json
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -11,11 +13,21 @@ import polars as pl
 
 from fortinids.defences.senders import is_brief
 from fortinids.errors import InputError
-from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Reading, Sources, originals, read_flows
+from fortinids.flows import (
+    BENIGN,
+    NUMBER_OF_ROW,
+    UNREADABLE_LINE,
+    Flows,
+    Reading,
+    Sources,
+    originals,
+    read_flows,
+)
 from fortinids.flows.dialects.base import plain
 from fortinids.flows.times import Clock
 from fortinids.internal.arrays import Indices
 from fortinids.internal.text import counted
+from fortinids.io.writing import WHOLE_LINE
 from fortinids.model.held_back import CONVERSATION, conversation
 from fortinids.training.verdicts.words import verdicts_in
 
@@ -35,9 +47,9 @@ def is_ours(header: Collection[str]) -> bool:
     return names >= {"source", "destination", "flows"} or names >= {"row", "score"}
 
 
-def of_table(table: pl.DataFrame, flows: Flows, where: str, reading: Reading) -> pl.DataFrame:
+def of_table(source: Sources, flows: Flows, where: str, reading: Reading) -> pl.DataFrame:
     """The `flow`, counted among `flows`, and the `verdict` of each that the table has one for."""
-    table = table.drop(pl.selectors.starts_with(" "))
+    table = _columns_of(source)
     ours = [*_OF_INCIDENTS, *_OF_ALERTS, *flows.identity.columns]
     ours += [f"{prefix}{name}" for prefix in ("fortinids_", "input ") for name in ours]
     verdicts = verdicts_in(table, ours, where, reading)
@@ -61,6 +73,19 @@ def of_table(table: pl.DataFrame, flows: Flows, where: str, reading: Reading) ->
             flows.account.source,
         )
     return _match(found)
+
+
+def _columns_of(source: Sources) -> pl.DataFrame:
+    """A row for each record, with the columns that someone may have added to only some."""
+    table = originals(source)
+    if WHOLE_LINE not in table:
+        return table.drop(NUMBER_OF_ROW, UNREADABLE_LINE, strict=False)
+    rows: list[dict[str, str | None]] = []
+    for line in table[WHOLE_LINE]:
+        rows.append({})
+        with suppress(ValueError, TypeError, AttributeError):  # Such a line has no verdict.
+            rows[-1] = {k: None if v is None else str(v) for k, v in json.loads(line).items()}
+    return pl.DataFrame(rows, dict.fromkeys((key for row in rows for key in row), pl.String))
 
 
 def _with_conversations(flows: Flows) -> pl.DataFrame:
@@ -179,10 +204,7 @@ def _by_row(given: pl.DataFrame, known: pl.DataFrame, flows: Flows, where: str) 
 
 def of_flows(source: Sources, training: Flows, where: str, reading: Reading) -> Flows:
     """The flows of a file that has their own columns, and a verdict on some of them."""
-    table = originals(source)
-    flows = read_flows(
-        table.drop(pl.selectors.starts_with(" ")), like=training.schema, labels="ignored"
-    )
+    table, flows = _columns_of(source), read_flows(source, like=training.schema, labels="ignored")
     verdicts = verdicts_in(table, table.columns, where, reading)
     family = verdicts.gather(flows.identity[NUMBER_OF_ROW]).alias("family")
     return replace(flows, family=family)[np.flatnonzero(family.is_not_null())]

@@ -15,7 +15,6 @@ from fortinids.flows import (
     Reading,
     Sources,
     is_piped,
-    originals,
     read_flows,
 )
 from fortinids.flows.dialects.base import plain
@@ -66,7 +65,7 @@ def read_verified(
             if plain(REVIEW_COLUMN) in map(plain, header):
                 samples.append(source)
             elif is_ours(header) and not (may_be_sample and _holds_flows(source, training)):
-                matches.append(of_table(originals(source), training, where, reading))
+                matches.append(of_table(source, training, where, reading))
             elif may_be_sample:
                 samples.append(source)
             else:
@@ -83,9 +82,9 @@ def read_verified(
         review = review[np.flatnonzero(review.family.is_not_null())]
         if is_no_sample(review, training, generator(seed, "fair sample")):
             log.warning(
-                "%s is no fair sample of this very traffic, since most of that is unlike any of "
-                "its flows. So it is taken as --verdicts, which speak for those flows alone. If "
-                "most of the traffic really is attacks, add some of those, with their label.",
+                "%s is no fair sample of this very traffic, since it lacks much of that. So it is "
+                "taken as --verdicts, which speak for its own flows alone. If most of the traffic "
+                "really is attacks, add some of those, with their label.",
                 review.account.source,
             )
             review = review.marked(VERDICT)

@@ -18,7 +18,7 @@ from fortinids.training.verdicts.words import is_undecided
 _COMPARED_FLOWS = 2000
 _MOST, _NEARLY_ALL = 0.5, 0.95
 """Without labels, what the sample lacks is dropped. With them, only a label is doubted."""
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE, _LONG = 0.02, 10
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +69,8 @@ def is_no_sample(verified: Flows, training: Flows, rng: np.random.Generator) -> 
     count = min(max((~verified.is_attack[claimed]).sum(), FEWEST_TRUSTED), len(training) // 2)
     if min(len(claimed), count) < FEWEST_TRUSTED:
         return False
+    if not training.is_labelled and _holds_whole_conversations(verified, training):
+        return True
     drawn = training.features[rng.permutation(len(training))[: count + _COMPARED_FLOWS]]
     space = Space.of([drawn])
     fair, traffic = np.split(space(drawn), [count])
@@ -76,6 +78,20 @@ def is_no_sample(verified: Flows, training: Flows, rng: np.random.Generator) -> 
     gap -= nearest_distance(traffic, fair)
     uncovered = (gap > _NEGLIGIBLE).mean() - (gap < -_NEGLIGIBLE).mean()
     return bool(uncovered > (_NEARLY_ALL if training.is_labelled else _MOST))
+
+
+def _holds_whole_conversations(verified: Flows, training: Flows) -> bool:
+    """Whether it takes all of some long conversations and none of others, as incidents do."""
+    ends = "source", "destination", "destination_port"
+    keys = (*ends, "time", "source_port")
+    copies = verified.connections.select(keys).unique().with_columns(is_copy=True)
+    flows = training.connections.drop_nulls([*ends[:2], "time"])
+    talks = flows.join(copies, keys, "left", nulls_equal=True).group_by(ends)
+    long = talks.agg(pl.len(), share=pl.col("is_copy").count() / pl.len()).filter(
+        pl.col("len") >= _LONG
+    )
+    whole = long.filter(pl.col("share") > _NEARLY_ALL)["len"].sum()
+    return bool(whole > _MOST * len(verified) and (long["share"] == 0).any())
 
 
 def _beside_unlabelled(sources: Sources, training: Flows, reading: Reading) -> Flows:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Collection
 from difflib import get_close_matches
 
@@ -85,7 +86,7 @@ def _filled_in(table: pl.DataFrame, ours: Collection[str], where: str, named: st
 
 
 def _meaning(cell: str, column: str, given: set[str], where: str) -> str | None:
-    word = fold(cell)
+    word = fold(unicodedata.normalize("NFKC", cell))
     if word in given:
         return BENIGN
     if is_undecided(cell):
