@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 from support import plain_table
 
+import fortinids
 from fortinids import InputError
 from fortinids.flows import read_flows
 from fortinids.training import Protocol, split
@@ -31,3 +32,14 @@ def test_splits_by_time_and_host_keep_them_apart(flows):
     assert not set(apart.training.identity["Src IP"]) & set(apart.test.identity["Src IP"])
     with pytest.raises(InputError, match="does not tell its flows apart by time"):
         split(read_flows(plain_table(300)), Protocol(split="time"), 0)
+
+
+def test_owners_say_which_columns_an_attacker_can_change():
+    flows = fortinids.simulate(200).with_columns(entropy=pl.int_range(200) % 7)
+    owners = {
+        name: o["owner"] for name, o in fortinids.inspect(flows, owners=True)["owners"].items()
+    }
+    assert owners["Fwd Seg Size Min"] == owners["entropy"] == "set by the sender"
+    assert owners["Flow Duration"] == "moved by the sender"
+    assert owners["Total Bwd packets"] == owners["Dst Port"] == "out of the sender's reach"
+    assert "owners" not in fortinids.inspect(flows)

@@ -225,5 +225,7 @@ def _evaded(model: Model, attacks: Flows, worst: Attempt) -> pl.DataFrame:
     """The flows that got through, as they would be recorded. Some may have needed no disguise."""
     table = model.encoder.decode(worst.x, attacks.features).fill_nan(None)
     added = {"row": attacks.identity[NUMBER_OF_ROW], "label": attacks.family}
-    table = table.with_columns(**added, score=worst.scores, budget_spent=worst.cost)
+    table = table.with_columns(
+        **added, score=worst.scores, budget_spent=worst.cost, pieces=worst.pieces
+    )
     return table.filter(np.isfinite(worst.cost))

@@ -20,11 +20,15 @@ class Inspection(Displayed, dict[str, Any]):
         return self
 
 
-def inspect(flows: "Sources | Model", *, seed: int = 0, **reading: Unpack[Reading]) -> Inspection:
+def inspect(
+    flows: "Sources | Model", *, owners: bool = False, seed: int = 0, **reading: Unpack[Reading]
+) -> Inspection:
     """Describe how flows are read and what in them would mislead a detector, or describe a model.
 
     Args:
         flows: Files, folders, globs or data frames, all of one format. Or one model, or its file.
+        owners: Whether to add the `owners`: for each feature of the flows, whether an attacker
+            sets it, moves it or cannot reach it, and why.
         seed: Picks the sample, if there are more rows than fit in memory.
         reading: See `Reading`.
 
@@ -42,11 +46,21 @@ def inspect(flows: "Sources | Model", *, seed: int = 0, **reading: Unpack[Readin
     if models := list(filter(_is_model, given)):
         if len(given) > 1:
             raise InputError("Inspect one model at a time, and without flows.")
+        if owners:
+            raise InputError("Owners are those of a file's columns. Inspect flows, not a model.")
         from fortinids.model.description import describe_model  # Flows do not need its imports.
 
         return Inspection(describe_model(models[0]))
     read = read_flows(cast(Sources, flows), labels="as found", seed=seed, **reading)
-    return Inspection(describe(read))
+    found = Inspection(describe(read))
+    if owners:
+        from fortinids.attacks.moves import owners_in  # It is slow to import.
+
+        found["owners"] = {
+            o.column: {"owner": str(o.owner), "reason": o.reason, "bounded": o.bounded}
+            for o in owners_in(read)
+        }
+    return found
 
 
 def _is_model(given: Any) -> bool:

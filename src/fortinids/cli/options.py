@@ -37,7 +37,8 @@ Budget = Annotated[
     list[str] | None,
     Parameter(
         metavar="KEY=VALUE",
-        help="A limit of the attacker: padding, packets, packet_size, seconds, stretch, headers.",
+        help="A limit of the attacker: padding, packets, packet_size, seconds, stretch, pieces, "
+        "headers, active_timeout, idle_timeout, or some moves alone, as in only=options,flags.",
     ),
 ]
 Unlabelled = Annotated[

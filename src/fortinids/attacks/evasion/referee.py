@@ -30,6 +30,8 @@ class Attempt:
     changed: Mask
     cost: Scores
     """The share of the budget with which a row got through: 0 if it needed none, else infinite."""
+    pieces: Indices
+    """How many records the sensor writes of it."""
 
 
 def check_applies(evasion: Evasion, detector: type[Detector]) -> None:
@@ -61,14 +63,15 @@ def attempt(
     work are then reduced as far as they still do.
     """
     check_applies(evasion, type(target.detector))
-    sent, spent = x.copy(), np.ones(len(x))
+    sent, spent, pieces = x.copy(), np.ones(len(x)), np.ones(len(x), np.intp)
     plain = target.detector.suspicion(x)
     wanted = attacked_rows(evasion, target.constraints, y)
     if isinstance(evasion, Disguise):
         wanted = wanted & (plain > target.threshold)
     for rows in np.array_split(np.flatnonzero(wanted), wanted.sum() // _ROWS_AT_ONCE + 1):
         if isinstance(evasion, Disguise):
-            sent[rows], spent[rows] = _disguised(evasion, target, x[rows], rng, cheapest)
+            found = _disguised(evasion, target, x[rows], rng, cheapest)
+            sent[rows], spent[rows], pieces[rows] = found
         elif isinstance(evasion, Perturbation) and len(rows):
             box = target.constraints.box(x[rows], evasion.eps)
             proposed = evasion.propose(target, x[rows], y[rows], box, rng)
@@ -76,10 +79,10 @@ def attempt(
     scores = target.detector.suspicion(sent)
     if isinstance(evasion, Disguise) or target.constraints.attacks_only:
         # A real attacker drops a disguise that draws more attention than none.
-        sent[plain < scores] = x[plain < scores]
+        sent[plain < scores], pieces[plain < scores] = x[plain < scores], 1
         scores, spent = np.minimum(scores, plain), spent * (plain > target.threshold)
     cost = np.where(scores > target.threshold, np.inf, spent)
-    return Attempt(sent, scores, (sent != x).any(axis=1), cost)
+    return Attempt(sent, scores, (sent != x).any(axis=1), cost, pieces)
 
 
 def attacked_rows(evasion: Evasion, constraints: Constraints, y: Mask) -> Mask:
@@ -89,12 +92,12 @@ def attacked_rows(evasion: Evasion, constraints: Constraints, y: Mask) -> Mask:
 
 def _disguised(
     evasion: Disguise, target: Target, x: Matrix, rng: np.random.Generator, cheapest: bool
-) -> tuple[Matrix, Scores]:
+) -> tuple[Matrix, Scores, Indices]:
     if target.constraints.moves is None:
         raise InputError(NO_MOVES)
     moves: Moves = target.constraints.moves.times(evasion.times)
     if not len(x):
-        return x, np.zeros(0)
+        return x, np.zeros(0), np.zeros(0, np.intp)
     amounts = np.nan_to_num(evasion.propose(target, moves, x, rng)).clip(0, 1)
 
     def evades(rows: Indices, tried: Amounts) -> Mask:
@@ -106,6 +109,7 @@ def _disguised(
         amounts[through] = minimised(
             moves, amounts[through], lambda rows, k: evades(through[rows], k)
         )
-    return moves.worst(target.detector.suspicion, x, amounts)[1], evasion.times * moves.cost(
-        amounts
-    )
+    row, pieces = moves.pieces(x, amounts)
+    counts = np.bincount(row)
+    worst = np.lexsort([target.detector.suspicion(pieces), row])[counts.cumsum() - 1]
+    return pieces[worst], evasion.times * moves.cost(amounts), counts

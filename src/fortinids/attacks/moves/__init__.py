@@ -24,6 +24,7 @@ __all__ = [
     "missing_for_moves",
     "moves_for",
     "moves_in",
+    "owners_in",
 ]
 
 
@@ -43,6 +44,19 @@ def moves_in(flows: Flows, attacker: Attacker) -> Moves | None:
     """The moves that a model of these flows would be open to, or None if none are known."""
     numbers = dict.fromkeys(varying_numbers(flows), 0.0)
     return moves_for(flows.schema, Encoder(numbers=numbers, categories={}), attacker)
+
+
+def owners_in(flows: Flows) -> list[Ownership]:
+    """Who owns each feature of some flows, under the default budget."""
+    schema, names = flows.schema, flows.features.columns
+    if (kind := MOVES.get(schema.dialect)) is None:
+        reason = (
+            "Nothing is known of this table. Declare what an attacker can change, with --attacker."
+        )
+        return [Ownership(name, Owner.SET, reason, bounded=False) for name in names]
+    # An owner goes with a column's name, whatever its values.
+    encoder = Encoder(numbers=dict.fromkeys(names, 0.0), categories={})
+    return list(kind(Attacker(), {}, encoder, DIALECTS[schema.dialect], schema.units).owners)
 
 
 def varying_numbers(flows: Flows) -> list[str]:
