@@ -215,6 +215,11 @@ def test_what_cannot_be_exported_is_explained(cli, model_file, tmp_path):
     assert not list(tmp_path.iterdir())
     fortinids.export(model_file, path)
     assert "ONNX already" in cli("export", path, "-o", tmp_path / "again.onnx").err
+    with pytest.raises(InputError, match="ONNX already"):
+        fortinids.load(path).save(tmp_path / "again.onnx")
+    with pytest.raises(InputError, match="stays in its own format"):
+        fortinids.load(path).save(tmp_path / "again.fnids")
+    assert cli("inspect", path, "--json").json["detector"] == "LightGBM in ONNX"
 
 
 def test_saving_under_the_name_of_an_onnx_file_exports(cli, traffic_file, model_file, tmp_path):

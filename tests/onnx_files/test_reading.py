@@ -279,6 +279,9 @@ def test_a_column_may_be_repeated(graph, tmp_path):
     assert_close(scores(graph(body), columns=["a", "b", "a"]), expected)
     for copy in "a", "a.1", "a_1":
         assert_close(scores(graph(body, feature_names=f"a,b,{copy}"), flows), expected)
+    flows.write_text("a,b,a\n" + "".join(f"{a},{b},{c}\n" for a, b, c in X))
+    with pytest.raises(InputError, match="different columns that are all called 'a'"):
+        scores(graph(body), flows)
 
 
 def test_columns_are_asked_for_when_unclear(graph):

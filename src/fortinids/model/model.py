@@ -208,6 +208,8 @@ def _is_storable(kind: type[Detector]) -> bool:
 
 
 def check_storable(kind: type[Detector]) -> None:
+    if kind.__module__.startswith("fortinids.model."):
+        raise InputError("A model that came from elsewhere stays in its own format. Keep that.")
     if not _is_storable(kind):
         other = (
             "convert it to ONNX with its own library"

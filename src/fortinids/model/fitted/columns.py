@@ -61,9 +61,12 @@ class Available:
         if stated and sorted(map(self._key, stated)) == sorted(map(self._key, own)):
             stated = own  # Its own names settle the order.
         names = stated or own or self.likely_inputs(predictor) or self._unnamed(predictor)
+        keys = [self._find(name, title) for name in names]
+        for key in (key for key, uses in Counter(keys).items() if uses > 1):
+            self._check_repeats_agree(key)
         return [
-            self._column(predictor, at, own[at] if own else name, self._find(name, title))
-            for at, name in enumerate(names)
+            self._column(predictor, at, own[at] if own else name, key)
+            for at, (name, key) in enumerate(zip(names, keys, strict=True))
         ]
 
     def likely_inputs(self, predictor: Predictor) -> Sequence[str]:
@@ -140,6 +143,15 @@ class Available:
                 f"{stating('columns')}. If a step of yours derives it, give that as preprocess."
             )
         return key
+
+    def _check_repeats_agree(self, key: str) -> None:
+        """Only the first of the columns that share a name is read, and it stands for them all."""
+        places = [at for at, name in enumerate(self._header) if self._key(name) == key]
+        if not all(self._cells[str(at)].equals(self._sample(key)) for at in places):
+            raise InputError(
+                f"{self.file} has different columns that are all called "
+                f"{self._header[places[0]]!r}. Give each a name of its own."
+            )
 
     def _is_copy(self, key: str, first: str) -> bool:
         if key not in self._places:

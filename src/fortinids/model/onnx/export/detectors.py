@@ -12,12 +12,15 @@ from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.errors import InputError
 from fortinids.model.onnx.export import neighbours
 from fortinids.model.onnx.export.graph import ML, Graph, integers
+from fortinids.model.onnx.exported import ExportedDetector
 
 Translation = Callable[[Graph, Any, str], str]
 
 
 def translation_of(detector: Detector) -> Translation:
     """What adds the operators that work out `detector.suspicion(x)`."""
+    if isinstance(detector, ExportedDetector):
+        raise InputError("This model is ONNX already. Copy the file that it came from.")
     plain = _TRANSLATIONS.get(DETECTORS.name_of(type(detector)))
     if plain is None:
         raise InputError(

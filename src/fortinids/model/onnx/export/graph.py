@@ -10,6 +10,8 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
+from fortinids.errors import InputError
+
 ROWS = "rows"
 """The name of the one dimension whose length the caller chooses."""
 ML = "ai.onnx.ml"
@@ -35,7 +37,12 @@ class Graph:
 
     def input(self, name: str, dtype: DTypeLike) -> str:
         """An input of shape (rows, 1)."""
-        self.inputs[name] = helper.make_tensor_value_info(name, element_type(dtype), [ROWS, 1])
+        wanted = helper.make_tensor_value_info(name, element_type(dtype), [ROWS, 1])
+        if self.inputs.setdefault(name, wanted) != wanted:
+            raise InputError(
+                f"The model reads {name!r} both as a number and as text, and an ONNX input has "
+                "one type. Train it without --keep for that column."
+            )
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike) -> None:
