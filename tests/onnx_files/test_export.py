@@ -260,5 +260,5 @@ def test_an_export_that_a_tool_has_changed_is_run_as_it_now_is(tmp_path):
     onnx.save(graph, path)
     assert not fortinids.score(path, flows)["alert"].equals(before["alert"])
     assert_same_scores(path, path, flows)
-    with pytest.raises(InputError, match="not as FortiNIDS exported it"):
+    with pytest.raises(InputError, match="no unchanged export"):
         fortinids.load(path)

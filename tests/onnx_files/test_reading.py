@@ -225,6 +225,20 @@ def test_a_graphs_own_verdict_gives_its_threshold_and_direction(comparison, expe
     assert scores(path)[expected].min() > scores(path)[~expected].max()
 
 
+def test_a_verdict_that_cannot_be_followed_is_not_ignored(graph):
+    both = "float[N,1] y, bool[N,1] alert"
+    path = graph("y = MatMul(x, w)  p = Sigmoid(y)  alert = Greater(p, cut)", both)
+    with pytest.raises(InputError, match=r"--threshold.*--output-name"):
+        alerts(path)
+    for remedy in {"threshold": 0.9}, {"output_name": "alert"}:
+        assert np.array_equal(alerts(path, **remedy), expit(LOGITS) > 0.9)
+
+
+def test_metadata_names_numbered_labels(graph):
+    path = graph("z = Gemm(x, w2)  y = ArgMax<axis = 1>(z)", "int64[N,1] y", classes="dos,normal")
+    assert np.array_equal(alerts(path), LOGITS <= 0)
+
+
 def test_labels_of_plus_and_minus_one_may_mark_outliers_or_attacks(graph):
     path = graph("y = MatMul(x, w)  s = Sign(y)  l = Cast<to = 7>(s)", "float[N,1] y, int64[N,1] l")
     with pytest.raises(InputError, match="--benign-class"):

@@ -21,6 +21,7 @@ from fortinids.cli.terminal import say, say_contamination, say_json, say_table
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.internal.text import counted, duration
+from fortinids.io.model_files import is_onnx
 from fortinids.model.baseline import DAY_SECONDS
 
 _SHOWN_GROUPS = 5
@@ -128,7 +129,7 @@ def train(
     rate = facts["false_alarms"]
     expected = f", as about {100 * rate:.2g}% of benign flows will" if rate else ""
     say(f"A score above {model.threshold:.4g} raises an alert{expected}.")
-    if baseline := model.baseline:
+    if (baseline := model.baseline) and not is_onnx(output):  # An export holds no baseline.
         covered = duration(baseline.days * DAY_SECONDS)
         say(f"For `incidents`, it learnt how hosts behave from {covered} of traffic.")
     if facts["held_back_rows"]:

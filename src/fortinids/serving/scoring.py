@@ -62,7 +62,9 @@ class Scoring:
         live: bool = False,
     ) -> None:
         if explain and model.profile is None:
-            raise InputError("--explain needs a model that FortiNIDS has trained. Leave it out.")
+            raise InputError(
+                "--explain needs a .fnids model from `train` or `audit`. Leave it out."
+            )
         self.model, self._explain, self._alerts_only, self._ecs = model, explain, alerts_only, ecs
         self._last_flow: float | None = None
         self.account, self._alerts = Account(), 0

@@ -39,7 +39,7 @@ def load_export(path: PathLike) -> "Model":
         if model := exported_model(path, graph):
             return model.identified_by(path)
     raise InputError(
-        f"{path} is not as FortiNIDS exported it, so its columns must be found in some flows. "
+        f"{path} is no unchanged export of FortiNIDS, so it needs flows to find its columns in. "
         "Give the file itself as the model to `score`, `evaluate` or `attack`."
     )
 
@@ -53,7 +53,8 @@ def load_onnx(path: PathLike, given: "Fitted", flows: "Sources", *, for_moves: b
     from fortinids.model.onnx.runtime import reading
 
     with reading(path):
-        if not given.stated and (model := exported_model(path, graph)):
+        is_as_exported = given.stated in ([], ["threshold"])
+        if is_as_exported and (model := exported_model(path, graph, given.threshold)):
             return model.identified_by(path)
         predictor = OnnxPredictor(path, graph, given)
     model = adopt(predictor, given, flows, for_moves=for_moves)

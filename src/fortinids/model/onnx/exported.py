@@ -69,7 +69,9 @@ class ExportedDetector(Detector):
         raise ValueError("an exported model has no arrays")
 
 
-def exported_model(path: PathLike, graph: Structure) -> Model | None:
+def exported_model(
+    path: PathLike, graph: Structure, threshold: float | None = None
+) -> Model | None:
     """The model that `export` wrote. None for another's graph, or one that a tool has changed."""
     if DESCRIPTION_KEY not in graph.metadata:
         return None
@@ -81,7 +83,10 @@ def exported_model(path: PathLike, graph: Structure) -> Model | None:
         return None
     if description.inputs.dialect not in DIALECTS:
         raise ValueError(f"there is no format {description.inputs.dialect!r}")
-    encoder, threshold = description.encoder, metadata.Stated.of(path, graph.metadata).threshold
+    encoder = description.encoder
+    threshold = (
+        metadata.Stated.of(path, graph.metadata).threshold if threshold is None else threshold
+    )
     if threshold is None:
         return None
     shape = [None, len(encoder.sources)]
@@ -90,7 +95,7 @@ def exported_model(path: PathLike, graph: Structure) -> Model | None:
     detector = ExportedDetector(name=description.detector, session=session, link=description.link)
     vars(detector).update(needs_labels=description.needs_labels, n_features_in_=shape[1])
     detector.name_columns(encoder.names)
-    return Model.of(description.inputs, encoder, detector, threshold, {})
+    return Model.of(description.inputs, encoder, detector, threshold, description.training)
 
 
 def _ensemble(node: onnx.NodeProto, columns: int) -> Ensemble:

@@ -65,6 +65,8 @@ class Description(Settings):
     needs_labels: bool
     link: Literal["probability", "mean"] | None
     """For a classifier made of trees, what leads from their total to its score."""
+    training: dict[str, Any]
+    """The little of `Model.training` that tells nothing about the flows."""
 
 
 def digest(graph: onnx.GraphProto) -> str:

@@ -13,6 +13,7 @@ VALUE_KEEPING = {
     "Cast", "CastLike", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze",
     "ZipMap",
 }  # fmt: skip
+FLOATS = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16
 
 
 class Structure:
@@ -50,6 +51,10 @@ class Structure:
         if (node := self.node(origin)).op_type == "Constant":
             return np.ravel(*attributes(node).values())
         return None
+
+    def is_constant(self, tensor: str, value: float) -> bool:
+        values = self.constant(tensor)
+        return values is not None and values.tolist() == [value]
 
     def upstream(self, tensors: Collection[str], until: Collection[str] = ()) -> set[str]:
         """The `tensors`, and all that they are computed from, back to those in `until`."""

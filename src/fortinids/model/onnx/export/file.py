@@ -16,6 +16,8 @@ from fortinids.model.onnx.export.encoding import encoded
 from fortinids.model.onnx.export.graph import Graph
 from fortinids.model.onnx.metadata import ALERT, ENCODED, SCORE
 
+_TOLD = "detector", "defences", "false_alarms", "seed"
+
 
 @dataclass(frozen=True, repr=False)
 class Exported(Displayed):
@@ -61,6 +63,7 @@ def _as_onnx(model: Model) -> onnx.ModelProto:
         detector=detector.title,
         needs_labels=detector.needs_labels,
         link=detectors.link_of(detector),
+        training={key: model.training[key] for key in _TOLD if key in model.training},
     )
     properties = {"threshold": repr(float(model.threshold)), "takes_missing": "true"}
     onnx.helper.set_model_props(

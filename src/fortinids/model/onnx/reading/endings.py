@@ -8,7 +8,7 @@ from onnx import helper
 
 from fortinids.model.fitted import OutputKind
 from fortinids.model.onnx.runtime import Session
-from fortinids.model.onnx.structure import Structure, attributes
+from fortinids.model.onnx.structure import FLOATS, Structure, attributes
 
 CLASSIFIERS = {"LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"}
 COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"}
@@ -16,7 +16,6 @@ PICKING = {"ArrayFeatureExtractor", "Gather", "Slice"}
 
 # The newer operator for trees has numbers for SOFTMAX and LOGISTIC.
 _TO_PROBABILITIES = ("LOGISTIC", "SOFTMAX", 1, 2)
-_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 
 
 class Decision(NamedTuple):
@@ -76,7 +75,7 @@ def decision_of(graph: Structure, label: str, values: onnx.ValueInfoProto) -> De
     """How a label follows from an output of `values`, if by a threshold and by nothing else."""
     tensor, element = graph.origin(values.name), values.type.tensor_type.elem_type
     comparing = [node for node in graph.nodes_for([label], [tensor]) if node.op_type in COMPARISONS]
-    if len(comparing) != 1 or element not in _FLOATS:
+    if len(comparing) != 1 or element not in FLOATS:
         return None
     operands = [graph.origin(name) for name in comparing[0].input]
     others = [graph.constant(name) for name in operands if name != tensor] or [np.zeros(1)]
@@ -93,6 +92,15 @@ def decision_of(graph: Structure, label: str, values: onnx.ValueInfoProto) -> De
     except Exception:  # These operators take more than one value, or another type.
         return None
     return Decision(tensor, threshold.item(), *labels) if labels[0] != labels[2] else None
+
+
+def has_own_rule(graph: Structure, label: str) -> bool:
+    """Whether a label comes from any comparison but that with even odds."""
+    node = graph.maker(label)
+    if node.op_type in ("Greater", "GreaterOrEqual"):
+        even_odds = 0.5 if kind_of(graph, node.input[0]) == "probability" else 0
+        return not graph.is_constant(node.input[1], even_odds)
+    return node.op_type not in ("ArgMax", "Round")
 
 
 def _are_probabilities(graph: Structure, tensor: str) -> bool:
@@ -113,7 +121,7 @@ def _side(graph: Structure, tensor: str) -> int:
         return 1
     if node.op_type == "Clip":
         return _side(graph, node.input[0])
-    if node.op_type == "Sub" and np.array_equal(graph.constant(node.input[0]), [1]):  # type: ignore[arg-type]
+    if node.op_type == "Sub" and graph.is_constant(node.input[0], 1):
         return -_side(graph, node.input[1])
     if (
         node.op_type in PICKING

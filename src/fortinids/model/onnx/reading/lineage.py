@@ -7,7 +7,7 @@ import onnx
 
 from fortinids.detectors.trees.scorer import NoTrees
 from fortinids.model.fitted.trees.lineage import Origin
-from fortinids.model.onnx.structure import VALUE_KEEPING, Structure, attributes
+from fortinids.model.onnx.structure import FLOATS, VALUE_KEEPING, Structure, attributes
 
 _MONOTONE = {"Binarizer", "Clip", "Neg", "Relu", "Scaler"}
 _WITH_CONSTANT = {"Add", "Div", "Max", "Min", "Mul", "Sub"}
@@ -27,8 +27,10 @@ def _after(graph: Structure, node: onnx.NodeProto, known: dict[str, list[Origin]
         return [origin for part in varying for origin in traced(graph, part, known)]
     if len(varying) != 1 or (kind == "Div" and varying[0] != node.input[0]):
         raise _unknown(kind)
-    origins = traced(graph, varying[0], known)
-    if kind == "Cast" and settings["to"] == onnx.TensorProto.BOOL:
+    # Only an encoder may take a cast to whole numbers, which overflows at their ends.
+    source = graph.origin(varying[0]) if kind.endswith("Encoder") else varying[0]
+    origins = traced(graph, source, known)
+    if kind == "CastLike" or (kind == "Cast" and settings["to"] not in FLOATS):
         raise _unknown(kind)
     if kind in VALUE_KEEPING:
         return origins

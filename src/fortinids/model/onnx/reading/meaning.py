@@ -27,6 +27,8 @@ class Meaning:
     way: Literal["plain", "signed by label", "checked by label", "dense layer"] = "plain"
     is_doubtful: bool = False
     """Whether its labels may mark outliers or clusters, so that no usual benign class is safe."""
+    own_verdict: str | None = None
+    """An output with the graph's own verdict, if its threshold cannot be made out."""
 
     def values(self, results: list[NDArray[Any]]) -> NDArray[Any]:
         """From the `tensors`, each with a row for each flow, to what the `output` describes."""
@@ -87,7 +89,10 @@ def meaning_of(title: str, graph: Structure, name: str | None, *, as_label: bool
             f"{title} has the outputs {listing(output.name for output in outputs)}. Name the one "
             f"that tells attacks from benign flows with {stating('output_name')}."
         )
-    return _of_values(graph, tensor, label, classes)
+    meaning = _of_values(graph, tensor, label, classes)
+    if label and not meaning.output.classes and endings.has_own_rule(graph, label):
+        return replace(meaning, own_verdict=label)
+    return meaning
 
 
 def _is_label(graph: Structure, output: onnx.ValueInfoProto) -> bool:

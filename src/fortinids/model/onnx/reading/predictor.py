@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fortinids.errors import InputError, listing
@@ -31,13 +32,7 @@ class OnnxPredictor(Predictor):
         self._kind = given.output or stated.model_output
         name = given.output_name or stated.output_name
         self.meaning = meaning_of(title, graph, name, as_label=self._kind == "label")
-        says_direction = self._kind in ("score", "normality") or stated.benign_class
-        if self.meaning.is_doubtful and given.benign_class is None and not says_direction:
-            among = f", of {listing(classes)}," if (classes := self.meaning.output.classes) else ""
-            raise InputError(
-                f"Nothing in {title} says which of its labels is benign: they may mark classes, "
-                f"outliers or clusters. Name it{among} with {stating('benign_class')}."
-            )
+        self._check_settled(given)
         gaps = Gaps.of(title, graph, self.meaning.tensors, stated.takes_missing)
         self._inputs = Inputs(Input.all_of(title, graph), gaps)
         self._batches = Batches(graph.part(graph.inputs, self.meaning.tensors), self._inputs.each)
@@ -48,7 +43,9 @@ class OnnxPredictor(Predictor):
         return table
 
     def run(self, inputs: Any) -> NDArray[Any]:
-        return self.meaning.values(self._results(inputs))
+        values, names = self.meaning.values(self._results(inputs)), self._stated.classes
+        is_numbered = self.meaning.output.kind == "label" and values.dtype.kind in "biu"
+        return np.take(names, values) if names and is_numbered else values
 
     def output(self, inputs: Any) -> Output:
         results, stated = self._results(inputs), self._stated
@@ -62,9 +59,8 @@ class OnnxPredictor(Predictor):
                 self.title,
                 stating("output"),
             )
-        own = replace(own, classes=own.classes or stated.classes)
-        if stated.classes and own.classes == tuple(range(len(stated.classes))):
-            own = replace(own, classes=stated.classes) if own.kind != "label" else own
+        if stated.classes and own.classes in ((), tuple(range(len(stated.classes)))):
+            own = replace(own, classes=stated.classes)
         return own.amended(stated.model_output, stated.benign_class or None, stated.threshold)
 
     def steps(self) -> list[Any]:
@@ -73,6 +69,24 @@ class OnnxPredictor(Predictor):
         self._inputs.gaps.has_warned = True  # Reading the trees tries gaps that no flow has.
         graph = Structure(self._batches.session.model())
         return steps_in(graph, self.meaning.tensors[0], self._inputs)
+
+    def _check_settled(self, given: Fitted) -> None:
+        """Refuse what `Output` would take for granted, though this graph leaves it open."""
+        meaning, stated = self.meaning, self._stated
+        has_direction = self._kind in ("score", "normality") or stated.benign_class
+        if meaning.is_doubtful and given.benign_class is None and not has_direction:
+            among = f", of {listing(classes)}," if (classes := meaning.output.classes) else ""
+            raise InputError(
+                f"Nothing in {self.title} says which of its labels is benign: they may mark "
+                f"classes, outliers or clusters. Name it{among} with {stating('benign_class')}."
+            )
+        has_threshold = (given.threshold, stated.threshold) != (None, None)
+        if meaning.own_verdict and meaning.output.kind and not has_threshold:
+            raise InputError(
+                f"{self.title} gives the verdict {meaning.own_verdict!r} by a rule that FortiNIDS "
+                f"cannot follow. State its threshold with {stating('threshold')}, or read only "
+                f"that verdict with {stating('output_name')}."
+            )
 
     def _describe_inputs(self, *, is_overruled: bool) -> None:
         inputs, names = self._inputs.each, self._stated.feature_names

@@ -24,7 +24,7 @@ _ENSEMBLES = "TreeEnsembleClassifier", "TreeEnsembleRegressor"
 def steps_in(graph: Structure, tensor: str, inputs: Inputs) -> list[Any]:
     """The operators before the trees that give a tensor, and those trees. Empty without any."""
     node = graph.maker(tensor)
-    while node.op_type == "Mul" and np.array_equal(graph.constant(node.input[1]), [1]):  # type: ignore[arg-type]
+    while node.op_type == "Mul" and graph.is_constant(node.input[1], 1):
         node = graph.maker(node.input[0])  # As LightGBM's converter ends.
     if node.op_type not in _ENSEMBLES:
         return []
