@@ -10,8 +10,11 @@ from fortinids import InputError
 from fortinids.defences import DEFENCES, Sanitiser
 from fortinids.detectors import DETECTORS
 from fortinids.detectors.context import Context
+from fortinids.features.encoder import Encoder
 from fortinids.features.rows import SYNTHETIC, Rows
+from fortinids.flows import Schema
 from fortinids.internal.cache import Cache
+from fortinids.model import Model
 from fortinids.studies.grid import expand
 from fortinids.studies.spec import load_spec
 from fortinids.studies.trial import run_trial
@@ -45,7 +48,7 @@ def few_rows(defender):
 
 
 @pytest.mark.parametrize("name", DEFENCES)
-def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, defender):
+def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, defender, tmp_path):
     few_rows = (
         few_rows[few_rows.trusted | (few_rows.origin % 45 == 0)]
         if name == "roni-per-row"
@@ -56,7 +59,16 @@ def test_a_defence_is_seeded_and_keeps_the_trusted_rows(name, few_rows, defender
     assert first.rows.digest == second.rows.digest
     assert first.rows[first.rows.trusted].digest == few_rows[few_rows.trusted].digest
     assert np.array_equal(few_rows.x, before)
-    assert np.array_equal(first.detector().suspicion(before), second.detector().suspicion(before))
+    scores = (detector := first.detector()).suspicion(before)
+    assert np.array_equal(scores, second.detector().suspicion(before))
+    exported = through_onnx(detector, tmp_path / "defended.onnx")
+    np.testing.assert_allclose(exported.suspicion(before), scores, rtol=1e-4, atol=1e-4)
+
+
+def through_onnx(detector, path):
+    encoder = Encoder(numbers={f"x{at}": 0 for at in range(detector.n_features_in_)}, categories={})
+    Model.of(Schema(dialect="table"), encoder, detector, 0.5, {}).save(path)
+    return Model.load(path).detector
 
 
 @pytest.mark.parametrize("name", SANITISERS)
