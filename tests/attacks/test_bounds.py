@@ -1,6 +1,7 @@
 """Whatever an attacker does to the packets, a piece of the flow lies within its bounds."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -85,6 +86,25 @@ def test_the_bounds_hold_whichever_columns_a_model_lacks(dialect):
             escapes(moves_for(flows.schema, encoder, Attacker()), x[:, at], row, pieces[:, at])
             == {}
         )
+
+
+@pytest.mark.parametrize("only", [EVERY_MOVE, ("options",)], ids=["all", "options"])
+def test_the_bounds_hold_where_ethernets_filling_counts_as_payload(only):
+    def filled(capture):
+        payload = pl.max_horizontal("payload", 26 - pl.col("header").cast(pl.Int32))
+        return replace(capture, packets=capture.packets.with_columns(payload=payload))
+
+    x, moves = encoded(read_flows(SOURCES["cicflowmeter"](filled(CAPTURE))), only=only)
+    capture = filled(disguised(TIMEOUTS["cicflowmeter"], only=only))
+    assert escapes(moves, x, *records_of("cicflowmeter", capture, moves.encoder), fine=True) == {}
+
+
+def test_times_that_a_spreadsheet_shortened_keep_their_bounds():
+    shortened = pl.col("^.*IAT.*$").cast(pl.Float64)
+    shortened = pl.when(shortened >= 1e7).then(shortened.round_sig_figs(3)).otherwise(shortened)
+    x, moves = encoded(read_flows(SOURCES["cicflowmeter"](CAPTURE).with_columns(shortened)))
+    assert (x != rows_of("cicflowmeter")[0]).any()
+    assert (moves.bounds(x).high[:, moves.positions["duration flow"]] < 250e6).all()
 
 
 def box_of(label, pick, witness=0, **budget):

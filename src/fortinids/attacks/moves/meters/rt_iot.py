@@ -10,7 +10,7 @@ from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Owner, Values
 from fortinids.attacks.moves.change import UNCHANGED
 from fortinids.attacks.moves.disguised import Disguised
-from fortinids.attacks.moves.meters.zeek import ZEEK_TIMEOUTS, zeek_timeouts
+from fortinids.attacks.moves.meters.zeek import ZEEK_TIMEOUTS, duration, zeek_timeouts
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.reach import Witness
 from fortinids.attacks.moves.record import Records, Traffic
@@ -47,7 +47,7 @@ class RTIoTMoves(PacketMoves):
     columns = (
         c.target("proto|id.resp_p"),
         c.application("service"),
-        c.recorded("flow_duration", "gaps.total"),
+        duration("flow_duration"),
         c.recorded("fwd_pkts_tot", "own.count"),
         c.recorded("bwd_pkts_tot", "victim.count"),
         *(c.recorded(f"{name}_pkts_payload.tot", f"{side}.total") for name, side in _SIDES.items()),

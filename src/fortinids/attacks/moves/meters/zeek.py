@@ -1,6 +1,7 @@
 """Moves in the columns of Zeek's conn.log."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,20 @@ ZEEK_TIMEOUTS = (
 
 def zeek_timeouts(is_tcp: Values, replies: Values) -> Timeouts:
     return Timeouts(np.where(is_tcp & (replies == 0), 5, NEVER), np.where(is_tcp, 300, 60))
+
+
+def duration(name: str, **more: Any) -> c.Column:
+    """Zeek stops the clock before the last ACK, which counts if the sender closes otherwise."""
+    column = c.recorded(name, "gaps.total", **more)
+
+    def bound(reach: Reach, old: Values) -> Span:
+        assert column.bound
+        span = column.bound(reach, old)
+        may_have_closed = reach.sensor.may_be_tcp & (reach.before.victim.count.high > 0)
+        # That ACK comes within a round trip, and the flow has lasted at least one.
+        return Span(span.low, span.high * (1 + may_have_closed))
+
+    return replace(column, bound=bound)
 
 
 def _duration(traffic: Traffic) -> Values:
@@ -103,7 +118,7 @@ class ZeekMoves(PacketMoves):
         c.target("proto|id.resp_p"),
         c.application("service"),
         c.state("conn_state", STATES, is_tcp_only=True),
-        c.recorded("duration", "gaps.total", is_zero_without=_duration),
+        duration("duration", is_zero_without=_duration),
         c.recorded("orig_pkts", "own.count"),
         c.recorded("orig_ip_bytes", "own.total"),
         c.recorded("resp_pkts", "victim.count"),
