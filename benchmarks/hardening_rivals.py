@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fortinids.attacks.proofs.prover import Prover
 from fortinids.defences import Defence
 from fortinids.detectors.trees.lightgbm import LightGBM, grow
+from fortinids.features.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,3 +41,30 @@ class Monotone(Defence):
         hidden = plan.hidden_columns.union(np.flatnonzero(raised & lowered))
         directions = tuple((1 * raised - lowered).tolist())
         return replace(plan, hidden_columns=hidden, options=(("directions", directions),))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CounterExamples(Defence):
+    """Prove the training attacks, add the lowest point found for each that fails, and refit."""
+
+    title = "Five rounds of the prover's counter-examples"
+
+    def defend(self, plan, defender):
+        attacks, rng = plan.rows.x[plan.rows.y], defender.context.rng("counter-examples")
+        for _ in range(5):
+            x = attacks[rng.permutation(len(attacks))[:3000]]
+            row, low, high = defender.constraints.moves.bounds(x)
+            found = Prover(plan.detector().as_trees()).search(low, high, 0.9, steps=200)
+            points = x[row].clip(found.low, found.high)[found.is_unsafe].astype(np.float32)
+            plan = plan.adding(Rows.synthetic(points, np.ones(len(points), bool)))
+        return plan
+
+
+@dataclass(kw_only=True, eq=False)
+class GuardAlone(LightGBM):
+    """LightGBM whose own trees never alert, so that hardening leaves only the guard."""
+
+    kind = "The guard alone"
+
+    def _link(self, total):
+        return np.zeros(len(total))

@@ -11,30 +11,36 @@ from fortinids.attacks.evasion.disguise import MoveSearch
 from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.moves import Moves
 from fortinids.defences.base import Defence
+from fortinids.defences.guards import grow_guards, weights_by_kind
 from fortinids.defences.plan import Defender, Plan
-from fortinids.detectors.base import shares
+from fortinids.detectors import DETECTORS
+from fortinids.detectors.trees.classifier import TreeClassifier
 from fortinids.errors import InputError
-from fortinids.features.distances import clusters
 from fortinids.features.rows import Rows
-from fortinids.features.scaling import Scaler
 from fortinids.internal.settings import Count, Size
 
 _SMALL_MOVES, _SURE = 0.1, 0.9
-_CLUSTERS, _SAMPLE_ROWS = 50, 2000
 _BENIGN_PER_ATTACK = 2  # Fewer, and the added attacks tilt the detector towards false alarms.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardening(Defence):
-    """Hardening against moves, in three steps, each of which can be turned off.
+    """Hardening against moves.
 
-    The detector is kept `blind` to the columns that the attacker sets at will, or that depend on
-    how the moves are made: it could only learn our way of making them. It gets `copies` attacks
-    under random moves, rare kinds too, and benign rows under small ones, so that a move is no
-    sign of an attack. Then, for some `rounds`, it is attacked, and learns what got through. Half
-    of the moves have `margin` times the budget.
+    A tree classifier is trained as it would be without, and gets `guards`: further trees that
+    learn from bounds on every disguise of each attack. They add about the rate
+    `false_alarms`, at most, and are what makes recall provable.
+
+    Any other classifier, or one with `guards` off, learns from disguises instead, in three steps
+    that the other options set. It is kept `blind` to the columns that the attacker sets at will,
+    or that depend on how the moves are made: it could only learn our way of making them. It gets
+    `copies` attacks under random moves, rare kinds too, and benign rows under small ones, so that
+    a move is no sign of an attack. Then, for some `rounds`, it is attacked, and learns what got
+    through. Half of the moves have `margin` times the budget.
     """
 
+    guards: bool = True
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.006
     blind: bool = True
     copies: Annotated[int, Field(ge=0)] = 12_000
     rounds: Annotated[int, Field(ge=0, le=10)] = 3
@@ -49,6 +55,12 @@ class Hardening(Defence):
     def defend(self, plan: Plan, defender: Defender) -> Plan:
         if (moves := defender.constraints.moves) is None:
             raise InputError(NO_MOVES)
+        if plan.rows.y.all() or not plan.rows.y.any():
+            return plan  # The fit will say that it needs both classes.
+        if self.guards and issubclass(DETECTORS.find(defender.detector.name), TreeClassifier):
+            rows = plan.rows.recorded
+            guards = defender.context.seeded("guards", grow_guards, rows, moves, self.false_alarms)
+            return replace(plan, guards=guards)
         if self.blind:
             unreliable = np.flatnonzero(moves.unreliable_columns(plan.rows.x)).tolist()
             plan = replace(plan, hidden_columns=plan.hidden_columns.union(unreliable))
@@ -57,12 +69,7 @@ class Hardening(Defence):
     def _copies(self, plan: Plan, moves: Moves, rng: np.random.Generator) -> Rows:
         rows = plan.rows.recorded
         attacks, benign = rows[rows.y], rows[~rows.y]
-        if not len(attacks) or not len(benign):
-            return rows[np.arange(0)]  # The fit will say that it needs both classes.
-        # A cluster of attacks counts by the square root of its size, so that rare ones get copies.
-        points = Scaler.fit(attacks.x, "log-min-max")(attacks.x)
-        cluster = clusters(points, _CLUSTERS, _SAMPLE_ROWS, rng)
-        chances = shares(np.bincount(cluster)[cluster] ** -0.5)
+        chances = weights_by_kind(attacks.x, rng)
 
         def some_attacks(count: int) -> Rows:
             return attacks[rng.choice(len(attacks), count, p=chances)]

@@ -8,6 +8,7 @@ import numpy as np
 from fortinids.attacks.evasion import Constraints, Target, ThreatModel
 from fortinids.detectors import DETECTORS, AnomalyDetector, Classifier, Detector
 from fortinids.detectors.context import Context
+from fortinids.detectors.trees.classifier import TreeClassifier
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.features.encoder import Encoder
 from fortinids.features.rows import Rows
@@ -62,6 +63,8 @@ class Plan:
     """Options of the detector, which overrule those of the recipe."""
     hidden_columns: frozenset[int] = frozenset()
     """Columns that the detector must not use."""
+    guards: tuple[Ensemble, ...] = ()
+    """For a tree classifier, further trees that also raise alerts."""
     adversarial_rounds: tuple[float, ...] = ()
     """For a network, the `eps` of each further round of training under attack."""
     boosts: tuple[Ensemble, ...] = ()
@@ -81,6 +84,8 @@ class Plan:
         options = {"name": choice.name, **dict(choice.options), **dict(self.options)}
         rows = replace(self.rows, x=self._hide(self.rows.x)) if self.hidden_columns else self.rows
         detector = context.fit(DETECTORS.choose(options), rows, self.defender.columns)
+        if self.guards:
+            return cast(TreeClassifier, detector).guarded(self.guards)
         if not self.boosts:
             return detector
         trees = Ensemble.weighted([(boost, 1) for boost in self.boosts])

@@ -18,7 +18,7 @@ from fortinids.attacks.evasion import (
     attempt,
 )
 from fortinids.attacks.evasion.referee import attacked_rows
-from fortinids.attacks.moves import Moves, moves_for
+from fortinids.attacks.moves import moves_for
 from fortinids.attacks.proofs.flows import FlowProver
 from fortinids.detectors.context import Context
 from fortinids.detectors.trees.scorer import NoTrees
@@ -208,8 +208,6 @@ def _prover(
     model: Model, attacks: Flows, evasions: Collection[Evasion], threat: ThreatModel
 ) -> tuple[FlowProver | None, str | None]:
     """A prover against the largest budget of the evasions, or else why there is none."""
-    if not hasattr(Moves, "bounds"):
-        return None, "These moves have no bounds."
     moves = moves_for(attacks.schema, model.encoder, threat.attacker)
     times = [evasion.times for evasion in evasions if isinstance(evasion, Disguise)]
     if moves is None or not times or not len(attacks):

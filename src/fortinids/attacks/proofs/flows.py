@@ -9,9 +9,10 @@ from fortinids.attacks.moves import Moves
 from fortinids.attacks.proofs.prover import Prover
 from fortinids.detectors import Detector
 from fortinids.detectors.trees.scorer import NoTrees, trees_of
-from fortinids.internal.arrays import Mask, Matrix
+from fortinids.internal.arrays import Indices, Mask, Matrix
 
-_ROWS_AT_ONCE = 10_000
+_ROWS, _FINE_ROWS = 10_000, 1000
+"""How many flows have their boxes in memory at once."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,20 @@ class FlowProver:
         """The same, under another threshold."""
         return replace(self, threshold=threshold)
 
-    def proves(self, among: Mask) -> Mask:
-        """Which flows are proved caught. Only those `among` are tried."""
-        is_proved, rows = among.copy(), np.flatnonzero(among)
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            bounds = self.moves.bounds(self.x[some])
-            found = self.trees.search(bounds.low, bounds.high, self.threshold, bounds.row)
-            is_proved[some[bounds.row[~found.is_safe]]] = False
-        return is_proved
+    def proves(self, among: Mask, *, fine: bool = False) -> Mask:
+        """Which flows are proved caught. Only those `among` are tried.
+
+        A flow that is split is caught if any piece is, so the boxes of any one witness will do.
+        `fine` boxes prove more, and take longer.
+        """
+        is_open = among.copy()
+        for witness in range(len(self.moves.witnesses)):
+            for rows in batches(np.flatnonzero(is_open), _FINE_ROWS if fine else _ROWS):
+                row, low, high = self.moves.bounds(self.x[rows], witness, fine=fine)
+                found = self.trees.search(low, high, self.threshold, row)
+                is_open[rows] = np.bincount(row, ~found.is_safe, len(rows)) > 0
+        return among & ~is_open
+
+
+def batches(rows: Indices, size: int) -> list[Indices]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

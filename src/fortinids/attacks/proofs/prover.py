@@ -35,7 +35,7 @@ class Prover:
     def __init__(self, scorer: TreeScorer) -> None:
         from fortinids.attacks.proofs.kernel import Nodes, summarise
 
-        self._parts = [scorer.guard, scorer] if scorer.guard else [scorer]
+        self._parts = [*scorer.guards, scorer]
         trees = Ensemble.weighted([(part.ensemble, 1) for part in self._parts])
         roots, feature, threshold, children, value = vars(trees).values()
         part_ends = np.cumsum([len(part.ensemble.roots) for part in self._parts])

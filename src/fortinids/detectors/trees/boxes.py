@@ -29,21 +29,27 @@ class BoxTable:
     """1 if the score may only rise with it, -1 if only fall, and 0 if no box has any width."""
 
     @classmethod
-    def of(cls, benign: Matrix, low: Matrix, high: Matrix) -> Self:
+    def of(cls, benign: Matrix, low: Matrix, high: Matrix) -> Self | None:
+        """The table, or None if no column could tell a box from the benign flows."""
         least, most = benign.min(axis=0), benign.max(axis=0)
         is_wide = (low < high).any(axis=0)
         # An end that is beyond every benign flow in every box can tell nothing apart.
         copies = ~is_wide, is_wide & (low > least).any(axis=0), is_wide & (high < most).any(axis=0)
         fixed, rising, falling = map(np.flatnonzero, copies)
         source = np.concatenate([fixed, rising, falling])
+        if not len(source):
+            return None
         ends = low[:, fixed], np.maximum(low, least)[:, rising], np.minimum(high, most)[:, falling]
         x = np.vstack([benign[:, source], np.hstack(ends)])
         direction = np.repeat([0, 1, -1], [len(fixed), len(rising), len(falling)])
         return cls(x, np.arange(len(x)) >= len(benign), source, direction)
 
-    def grow(self, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
-        """Trees on the flows' own columns. Rows of weight 0 are left out."""
+    def fit(self, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
+        """Trees on the table's columns. Rows of weight 0 are left out."""
         used = weights > 0
         settings = settings | {"monotone_constraints": self.direction.tolist()}
-        grown = grow(self.x[used], self.y[used], weights[used], trees, settings)
-        return replace(grown, feature=self.source[grown.feature].astype(np.uint32))
+        return grow(self.x[used], self.y[used], weights[used], trees, settings)
+
+    def on_flows(self, trees: Ensemble) -> Ensemble:
+        """The same trees, on the flows' own columns."""
+        return replace(trees, feature=self.source[trees.feature].astype(np.uint32))

@@ -16,43 +16,47 @@ from fortinids.internal.arrays import Arrays, Mask, Matrix, Scores, under
 class TreeClassifier(TreeDetector, Classifier):
     """A classifier whose score rises with the total of its trees.
 
-    Hardening gives it a guard: further trees, whose total is the log odds of a disguised attack.
-    Its score is then the higher of the two, so the guard can add alerts and never remove one.
+    Hardening gives it guards: further trees, whose totals are the log odds of a disguised attack.
+    Its score is then the highest of them all, so a guard can add alerts and never remove one.
     """
 
     @property
-    def guard(self) -> Ensemble | None:
-        return getattr(self, "guard_", None)
+    def guards(self) -> tuple[Ensemble, ...]:
+        return getattr(self, "guards_", ())
 
-    def guarded(self, guard: Ensemble) -> Self:
-        """A copy with this guard."""
+    def guarded(self, guards: tuple[Ensemble, ...]) -> Self:
+        """A copy with these guards."""
         twin = copy.copy(self)
-        twin.guard_ = guard
+        twin.guards_ = guards
         return twin
 
     def as_trees(self) -> TreeScorer:
         """The trees, and the link from their total to the score."""
-        guard = TreeScorer(self.guard, probability) if self.guard else None
-        return TreeScorer(self.ensemble_, self._link, guard=guard)
+        guards = tuple(TreeScorer(guard, probability) for guard in self.guards)
+        return TreeScorer(self.ensemble_, self._link, guards=guards)
 
     def learn(self, x: Matrix, y: Mask) -> Self:
-        vars(self).pop("guard_", None)
+        vars(self).pop("guards_", None)
         return super().learn(x, y)
 
     def _link(self, total: Scores) -> Scores:
         return probability(total)
 
     def _suspicion(self, x: Matrix) -> Scores:
-        if self.guard is None:
-            return self._link(self.ensemble_.total(x))
-        own, guard = Ensemble.totals([self.ensemble_, self.guard], x).T
-        return np.maximum(self._link(own), probability(guard))
+        totals = Ensemble.totals([self.ensemble_, *self.guards], x)
+        own = self._link(totals[:, 0])
+        return np.maximum(own, probability(totals[:, 1:].max(axis=1))) if self.guards else own
 
     def _arrays(self) -> Arrays:
-        guard = vars(self.guard) if self.guard else {}
-        return super()._arrays() | {f"guard/{name}": array for name, array in guard.items()}
+        return super()._arrays() | {
+            f"guard-{number}/{name}": array
+            for number, guard in enumerate(self.guards)
+            for name, array in vars(guard).items()
+        }
 
     def _restore(self, arrays: Arrays, columns: int) -> None:
         super()._restore(arrays, columns)
-        if guard := under("guard/", arrays):
-            self.guard_ = Ensemble.restore(guard, columns)
+        guards: list[Ensemble] = []
+        while found := under(f"guard-{len(guards)}/", arrays):
+            guards.append(Ensemble.restore(found, columns))
+        self.guards_ = tuple(guards)

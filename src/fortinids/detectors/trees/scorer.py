@@ -28,8 +28,8 @@ class TreeScorer:
     """From totals to scores. It never falls."""
     tolerance: float = 0.0
     """How far the detector's own total may be from ours, as when it adds in float32."""
-    guard: "TreeScorer | None" = None
-    """Other trees, with thresholds of the same type. The score is the higher of the two."""
+    guards: tuple["TreeScorer", ...] = ()
+    """Other trees, with thresholds of the same type. The score is the highest of them all."""
 
     def agrees_with(self, scores: Scores, x: Matrix) -> bool:
         """Whether the detector's `scores` of `x` are as high as the trees promise."""

@@ -48,8 +48,8 @@ def _defended(plain: Translation, graph: Graph, detector: Any, x: str) -> str:
         score = op("Add", _arcsinh(graph, scaled), _total(graph, trees, x))
     if hasattr(detector, "known_attacks_"):
         score = op("Max", score, _total(graph, detector.known_attacks_, x))
-    if hasattr(detector, "guard_"):
-        score = op("Max", score, _probability(graph, _total(graph, detector.guard_, x)))
+    for guard in getattr(detector, "guards", ()):
+        score = op("Max", score, _probability(graph, _total(graph, guard, x)))
     return score
 
 
