@@ -17,6 +17,7 @@ from fortinids.internal.cache import Cache
 from fortinids.training import Recipe, Split, fit
 
 HARDENING = {"name": "hardening", "rounds": 1, "copies": 200, "attacked": 200, "queries": 8}
+HARDENING |= {"guards": False}
 ADVERSARIAL = {"name": "adversarial-training", "rounds": 1, "copies": 100}
 TREES, NETWORK = {"name": "lightgbm", "trees": 10}, {"name": "mlp", "epochs": 3}
 
