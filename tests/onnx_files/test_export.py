@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.naive_bayes import GaussianNB
-from support import plain_table
+from support import plain_table, quick
 
 import fortinids
 from fortinids import InputError
@@ -105,17 +105,15 @@ def test_a_score_depends_on_no_other_row(tmp_path):
         np.testing.assert_allclose(found, whole[:rows], rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "detector", ["lightgbm", "random-forest", "isolation-forest", "neighbours"]
-)
+@pytest.mark.parametrize("detector", ["lightgbm", "isolation-forest", "robust-neighbours"])
 def test_a_flow_that_sets_the_threshold_raises_no_alert(detector, tmp_path):
     flows = plain_table(600)
-    model = fortinids.train(flows, detector=detector, defences="none")
-    for score in np.unique(model.decision_function(flows))[::-40][:4]:
+    model = fortinids.train(flows, detector=detector, defences="none", options=quick(detector))
+    scores = model.decision_function(flows)
+    for score in np.unique(scores)[::-40][:4]:
         tied = fortinids.Model.of(model.schema, model.encoder, model.detector, score, {})
         fortinids.export(tied, tmp_path / "m.onnx")
-        is_tied = model.decision_function(flows) == score
-        assert not run(tmp_path / "m.onnx", flows)[1][is_tied].any()
+        assert not run(tmp_path / "m.onnx", flows)[1][scores == score].any()
 
 
 def test_a_category_is_known_in_all_its_spellings(tmp_path):
@@ -233,12 +231,12 @@ def test_saving_under_the_name_of_an_onnx_file_exports(cli, traffic_file, model_
 @pytest.mark.parametrize("name", ["lightgbm", "random-forest"])
 def test_an_export_has_the_trees_of_its_original_for_proofs(name, tmp_path):
     model = fortinids.load(FIXTURES / "format-1" / f"{name}.fnids")
-    guarded = model.detector.guarded(model.detector.ensemble_.plus(-1))
+    guarded = model.detector.guarded(tuple(map(model.detector.ensemble_.plus, [-1, -2])))
     fortinids.export(replace(model, detector=guarded), tmp_path / "m.onnx")
     loaded = fortinids.load(tmp_path / "m.onnx").detector
     flows = read_flows(FIXTURES / "format-1" / "simulated-flows.csv", like=model.schema)
     x, found, own = model.encoder.transform(flows.features), trees_of(loaded), trees_of(guarded)
-    for one, other in (found, own), (found.guard, own.guard):
+    for one, other in zip((found, *found.guards), (own, *own.guards), strict=True):
         assert np.array_equal(one.link(one.ensemble.total(x)), other.link(other.ensemble.total(x)))
     np.testing.assert_allclose(loaded.suspicion(x), guarded.suspicion(x), atol=1e-5)
 

@@ -43,18 +43,16 @@ class ExportedDetector(Detector):
         return {}
 
     def as_trees(self) -> TreeScorer | None:
-        """The graph's trees, if it is a classifier made of them. Any second set is its guard."""
+        """The graph's trees, if it is a classifier made of them. Further sets are its guards."""
         if self.link is None:
             return None
-        nodes = self.session.model().graph.node
-        own, *more = (
-            _ensemble(n, self.n_features_in_) for n in nodes if n.op_type == "TreeEnsembleRegressor"
-        )
-        guard = TreeScorer(more[0], probability, _ROUNDING) if more else None
+        nodes = [n for n in self.session.model().graph.node if n.op_type == "TreeEnsembleRegressor"]
+        own, *others = (_ensemble(node, self.n_features_in_) for node in nodes)
+        guards = tuple(TreeScorer(trees, probability, _ROUNDING) for trees in others)
         if self.link == "probability":
-            return TreeScorer(own, probability, _ROUNDING, guard)
+            return TreeScorer(own, probability, _ROUNDING, guards)
         count = len(own.roots)
-        return TreeScorer(own, lambda votes: votes / count, _ROUNDING * count / 4, guard)
+        return TreeScorer(own, lambda votes: votes / count, _ROUNDING * count / 4, guards)
 
     def _suspicion(self, x: Matrix) -> Scores:
         return self.session.run({ENCODED: x})[0] if len(x) else np.zeros(0)
