@@ -25,12 +25,13 @@ _MOST_BENIGN, _MOST_ATTACKS = 30_000, 3000
 _CLUSTERS, _CLUSTERED_ROWS = 50, 2000
 _TREES, _FOLDS = 40, 3
 _SETTINGS = {"num_leaves": 31, "learning_rate": 0.3, "lambda_l2": 1, "min_data_in_leaf": 5}
-_WORTH = 20
+_WORTH = 30
 """All the attacks weigh this many times the false alarms that may be spent on catching them."""
 _FIRST_SHARE = 0.8
 """Of those false alarms, what the first guard may use. The second mostly repeats them."""
 _HEADERS = ({Move.OPTIONS, Move.FLAGS}, {Move.WINDOW, Move.TTL, Move.TOS})
 """Each group tells much about the sender's system, so a guard learns to do without either."""
+_BENIGN_TO_CHOOSE, _FEW_OUTSCORE = 4000, 0.002
 _MOVED_EVERY, _SMALL_MOVES = 4, 0.1
 _ROUNDING = 1e-9
 
@@ -121,20 +122,30 @@ def _sample(attacks: Matrix, rng: np.random.Generator) -> tuple[Matrix, Scores]:
 def _every_disguise(benign: Matrix, attacks: Matrix, weights: Scores, moves: Moves) -> Boxes:
     """Each attack's bounds under one witness, since any one of them proves it.
 
-    It is the witness that a few trees, which learn all of them, are surest of.
+    A few trees learn each witness alone. The easiest for an attack is that under which the
+    fewest benign flows outscore it. Of equals, it is the one that is easiest for all the attacks.
     """
     bounds = [moves.bounds(attacks, witness) for witness in range(len(moves.witnesses))]
     parts = [Boxes(low, high, (weights / np.bincount(row))[row]) for row, low, high in bounds]
-    boxes = _mixed(parts)
-    if len(parts) == 1 or (lesson := _Lesson.of(benign, boxes)) is None:
-        return boxes
-    row = np.concatenate([each.row for each in bounds])
-    witness = np.repeat(np.arange(len(bounds)), [len(each.row) for each in bounds])
-    lowest = np.full((len(attacks), len(bounds)), np.inf)
-    totals = lesson.trees(_TREES // 2).total(lesson.table.x[lesson.table.y])
-    np.minimum.at(lowest, (row, witness), totals)
-    chosen = witness == lowest.argmax(axis=1)[row]
-    return Boxes(boxes.low[chosen], boxes.high[chosen], len(parts) * boxes.weights[chosen])
+    if len(parts) == 1:
+        return parts[0]
+    outscoring = np.zeros((len(parts), len(attacks)))
+    for worst, (row, _, _), boxes in zip(outscoring, bounds, parts, strict=True):
+        np.maximum.at(worst, row, _outscoring(benign[:_BENIGN_TO_CHOOSE], boxes))
+    outscoring = outscoring.clip(_FEW_OUTSCORE)
+    order = np.argsort(np.log(outscoring) @ weights, kind="stable")
+    easiest = order[outscoring[order].argmin(axis=0)]
+    chosen = np.concatenate([easiest[row] == at for at, (row, _, _) in enumerate(bounds)])
+    return Boxes(*(np.concatenate(each)[chosen] for each in zip(*parts, strict=True)))
+
+
+def _outscoring(benign: Matrix, boxes: Boxes) -> Scores:
+    """For each box, the share of benign flows that a few trees score at least as high."""
+    if (lesson := _Lesson.of(benign, boxes)) is None:
+        return np.ones(len(boxes.weights))
+    table = lesson.table
+    totals = lesson.trees(_TREES // 3).total(table.x)
+    return 1 - np.sort(totals[~table.y]).searchsorted(totals[table.y]) / len(benign)
 
 
 def _weaker_disguises(
