@@ -1,4 +1,13 @@
 import pytest
+from retraining.office import office
+
+import fortinids
+
+
+@pytest.fixture(scope="session")
+def first():
+    """The model of a clean day."""
+    return fortinids.train(office())
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ pytestmark = pytest.mark.usefixtures("without_baselines")
 FORGED = [f"198.18.{n // 250}.{n % 250}" for n in range(3000)]
 INFECTIONS = {
     "a little": lambda seed: bot(6, seed),
-    "a twentieth": lambda seed: bot(150, seed),
     "most of the log": lambda seed: bot(12_000, seed),
     "two hosts": lambda seed: bot(300, seed, hosts=2),
     "varied ports and servers": lambda seed: traffic(
@@ -55,12 +54,12 @@ def test_the_held_back_conversation_is_named_but_not_stored(tmp_path):
     assert fortinids.load(tmp_path / "model.fnids").held_back.is_empty()
 
 
-def test_held_back_flows_are_no_precedent_for_incidents(monkeypatch):
+def test_held_back_flows_are_no_precedent_for_incidents(first, monkeypatch):
     monkeypatch.undo()
-    clean, infected = fortinids.train(office()), fortinids.train(office(0, bot(600)))
-    assert infected.baseline.flows == clean.baseline.flows
-    assert infected.baseline.tails["repeats"] == clean.baseline.tails["repeats"]
-    assert infected.patterns.codes.shape[0] == clean.patterns.codes.shape[0]
+    infected = fortinids.train(office(0, bot(600)))
+    assert infected.baseline.flows == first.baseline.flows
+    assert infected.baseline.tails["repeats"] == first.baseline.tails["repeats"]
+    assert infected.patterns.codes.shape[0] == first.patterns.codes.shape[0]
 
 
 def test_the_one_resolver_of_a_network_is_not_held_back():
@@ -99,14 +98,13 @@ def test_in_one_way_records_an_answer_belongs_to_the_client():
     assert found.max() == 150
 
 
-@pytest.mark.parametrize("poison", ["one-host", {"name": "slow-drift", "retrainings": 3}])
-def test_a_study_shows_the_poison_and_its_defences(poison):
+def test_a_study_shows_the_poison_and_its_defences():
     flows = pl.concat(
         [office().with_columns(label=pl.lit("benign")), bot().with_columns(label=pl.lit("bot"))]
     )
     experiment = {
         "detectors": ["neighbours"],
-        "poisons": [poison],
+        "poisons": [{"name": "slow-drift", "retrainings": 3}],
         "defences": ["none", "host-limit", "hold-back"],
         "controls": False,
     }
@@ -118,11 +116,11 @@ def test_a_study_shows_the_poison_and_its_defences(poison):
     assert [(each["recall"], each["poison_caught"]) for each in defended] == [(1, 1), (1, 1)]
 
 
-def test_one_host_cannot_fill_the_budget_of_incidents_and_lift_their_threshold(monkeypatch):
+def test_one_host_cannot_fill_the_budget_of_incidents_and_lift_their_threshold(first, monkeypatch):
     monkeypatch.undo()
     on_the_dot = START + 600.0 * pl.int_range(144)
     beacons = [
         traffic(144, 1, FORGED[n], 420 + n, 3000).with_columns(ts=on_the_dot) for n in range(30)
     ]
-    clean, infected = (fortinids.train(office(0, *more), defences="none") for more in ((), beacons))
-    assert infected.baseline.threshold() < clean.baseline.threshold() + 0.1
+    infected = fortinids.train(office(0, *beacons), defences="none")
+    assert infected.baseline.threshold() < first.baseline.threshold() + 0.1

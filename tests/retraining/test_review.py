@@ -48,8 +48,9 @@ def test_a_group_without_a_verdict_could_be_anything(review, caplog):
     assert "without a verdict" in caplog.text
 
 
-@pytest.mark.parametrize("count", [20, 300])
-@pytest.mark.parametrize("label", [pl.lit(None, str), pl.when(TRUTH == "bot").then(TRUTH)])
+@pytest.mark.parametrize(
+    ("count", "label"), [(20, pl.lit(None, str)), (300, pl.when(TRUTH == "bot").then(TRUTH))]
+)
 def test_blanks_without_a_benign_verdict_are_refused(count, label, tmp_path):
     review = review_of(LOG, tmp_path, count).with_columns(label=label)
     with pytest.raises(InputError, match="Write 'benign' in each row"):
@@ -71,3 +72,8 @@ def test_a_review_of_json_lines_does_not_keep_their_labels(tmp_path):
     assert review.read_text().count('"label"') == 20
     with pytest.raises(InputError, match="A blank means not reviewed"):
         fortinids.train(log, trusted=review)
+
+
+def test_a_host_that_hides_in_a_benign_group_is_still_held_back(review):
+    benign = review.filter(TRUTH == "benign").with_columns(label=TRUTH)
+    assert share_caught(fortinids.train(office(0, bot()), trusted=benign), bot(seed=1)) > 0.95

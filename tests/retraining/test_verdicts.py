@@ -28,11 +28,6 @@ EXPECTED = {"attack": 550, "benign": 120}
 
 
 @pytest.fixture(scope="module")
-def first():
-    return fortinids.train(office())
-
-
-@pytest.fixture(scope="module")
 def incidents(first):
     table = fortinids.incidents(first, LOG).table.with_columns(pl.col("reasons").list.join(" | "))
     words = {"10.0.0.1": "True positive", "10.0.0.9": "attack", "10.0.0.7": "False Positive"}

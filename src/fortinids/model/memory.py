@@ -7,16 +7,16 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from fortinids.internal.settings import Settings
 
-CLEARED, CONDEMNED = 0, -1
+CLEARED, CONDEMNED, HELD = 0, -1, -2
 
 
 class Memory(Settings):
-    """Flows that stand for what people have judged, and for new traffic that is on probation."""
+    """Flows that stand for what people have judged, and for traffic that still awaits a verdict."""
 
     numbers: dict[str, tuple[FiniteFloat | None, ...]]
     categories: dict[str, tuple[str | None, ...]]
     standing: tuple[int, ...] = Field(min_length=1)
-    """For each flow: `CLEARED`, `CONDEMNED`, or at how many retrainings it has been held back."""
+    """For each flow: `CLEARED`, `CONDEMNED`, `HELD`, or for how many retrainings on probation."""
 
     @model_validator(mode="after")
     def _is_a_table(self) -> Self:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fortinids.defences import DEFENCES, Defender
+from fortinids.defences import DEFENCES, Defender, Plan
+from fortinids.detectors import Detector
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import EVEN_ODDS, conformal_threshold
 from fortinids.errors import TooFewRows
@@ -17,10 +18,12 @@ from fortinids.model.families import Families
 from fortinids.model.held_back import conversations_of
 from fortinids.model.profile import Profile
 from fortinids.training.calibration import best_f1, best_f1_near_prevalence, hold_out
-from fortinids.training.probation import cleared_rows
+from fortinids.training.probation import with_precedents
 from fortinids.training.recipe import Recipe
 from fortinids.training.screening import NO_ROWS, screen
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
+
+_TOLERATED_LOSS = 0.05
 
 
 def fit(
@@ -63,12 +66,14 @@ def fit(
     for defence in defences:
         plan = defence.defend(plan, defender)
     if screening.memory and not recipe.needs_labels:
-        like = split.training.features.schema
-        plan = plan.adding(cleared_rows(screening.memory, like, encoder, len(plan.rows)))
-    detector = plan.detector()
-
-    scores = detector.suspicion(calibration.x) if len(calibration) else np.zeros(0)
-    threshold = _threshold(scores, calibration.y, recipe, rate)
+        plan = with_precedents(plan, screening.memory, split.training.features.schema)
+    detector, scores, threshold = _calibrated(plan, calibration, recipe)
+    alarming = Rows.synthetic(rows.x[screening.alarming], np.ones(len(screening.alarming), bool))
+    is_lost = detector.suspicion(alarming.x) <= threshold
+    if is_lost.sum() > _TOLERATED_LOSS * len(alarming):
+        # Not to learn a flow as normal is not yet to alert on it.
+        plan = plan.adding(alarming)
+        detector, scores, threshold = _calibrated(plan, calibration, recipe)
 
     used = plan.rows.recorded + rows[held_out]
     kept = np.zeros(len(rows), bool)
@@ -123,6 +128,13 @@ def _encoded(split: Split, impute: Impute, novelty: bool, unseen: Indices) -> tu
     seen = flows.features.filter(np.isin(np.arange(len(flows)), unseen, invert=True))
     encoder = Encoder.fit(seen, impute, novelty=novelty)
     return Rows.encode(flows, encoder, len(split.trusted)), encoder
+
+
+def _calibrated(plan: Plan, calibration: Rows, recipe: Recipe) -> tuple[Detector, Scores, float]:
+    """The plan's detector, its scores of the calibration rows, and its threshold."""
+    detector = plan.detector()
+    scores = detector.suspicion(calibration.x) if len(calibration) else np.zeros(0)
+    return detector, scores, _threshold(scores, calibration.y, recipe, recipe.false_alarm_rate)
 
 
 def _threshold(scores: Scores, is_attack: Mask, recipe: Recipe, rate: float | None) -> float:

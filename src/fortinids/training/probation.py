@@ -7,19 +7,20 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from fortinids.defences import Plan
 from fortinids.defences.likeness import SAME, SAME_KIND, Space, distance_to, leaders
 from fortinids.features.distances import nearest
-from fortinids.features.encoder import Encoder
 from fortinids.features.rows import Rows
 from fortinids.flows import Flows
 from fortinids.flows.review import GROUP, INFERRED, VERDICT
 from fortinids.internal.arrays import Indices, Mask, Matrix
-from fortinids.model.memory import CLEARED, CONDEMNED, Memory
+from fortinids.model.memory import CLEARED, CONDEMNED, HELD, Memory
 
 PROBATION = 2
 """New traffic that many hosts send is held back at so many retrainings, and learnt at the next."""
 
 _CLEARED_SHARE, _ALL_CLEARED_SHARE = 0.005, 0.1
+_CONDEMNED_COPIES = 10
 _MOST_REMEMBERED = 500
 _MOST_CONSIDERED = 20_000
 
@@ -29,11 +30,17 @@ def lasting_verdicts(verified: Flows) -> Mask:
     return verified.review_marks.is_in([VERDICT, GROUP]).fill_null(False).to_numpy()
 
 
-def cleared_rows(memory: Memory, like: pl.Schema, encoder: Encoder, rows: int) -> Rows:
-    """Copies of the cleared flows, enough that a detector that samples some `rows` learns them."""
-    x = encoder.transform(memory.features(like))[np.equal(memory.standing, CLEARED)]
-    copies = math.ceil(rows * min(_CLEARED_SHARE, _ALL_CLEARED_SHARE / max(len(x), 1)))
-    return Rows.synthetic(x.repeat(copies, axis=0), np.zeros(len(x) * copies, bool))
+def with_precedents(plan: Plan, memory: Memory, like: pl.Schema) -> Plan:
+    """An anomaly detector's plan with the flows that have a verdict, even if today's lack them.
+
+    A cleared flow is copied often enough for a detector that samples its rows to learn it.
+    """
+    x = plan.defender.encoder.transform(memory.features(like))
+    cleared, condemned = (x[np.equal(memory.standing, each)] for each in (CLEARED, CONDEMNED))
+    share = min(_CLEARED_SHARE, _ALL_CLEARED_SHARE / max(len(cleared), 1))
+    cleared = cleared.repeat(math.ceil(share * len(plan.rows)), axis=0)
+    x = np.vstack([cleared, condemned.repeat(_CONDEMNED_COPIES, axis=0)])
+    return plan.adding(Rows.synthetic(x, np.arange(len(x)) >= len(cleared)))
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,10 @@ class Precedents:
         cleared[cleared] = to_cleared[cleared] <= distance_to(points[cleared], condemned)
         return cleared
 
+    def holds(self, points: Matrix) -> Mask:
+        """Which points are of a kind that was held, even if the last model let it pass."""
+        return distance_to(points, self.points[self.standing == HELD]) <= SAME_KIND
+
     def retrainings_held(self, points: Matrix, candidates: Mask) -> Indices:
         """For each candidate, at how many retrainings in a row its kind has now been one.
 
@@ -95,14 +106,20 @@ class Precedents:
         return retrainings > PROBATION
 
     def memory(
-        self, features: pl.DataFrame, points: Matrix, retrainings: Indices, rng: np.random.Generator
+        self,
+        features: pl.DataFrame,
+        points: Matrix,
+        held: Mask,
+        retrainings: Indices,
+        rng: np.random.Generator,
     ) -> Memory | None:
-        """The verdicts, and the flows that were held back at some `retrainings`."""
-        rows = rng.permutation(np.flatnonzero(retrainings))[:_MOST_CONSIDERED]
-        waiting = type(self)(
-            features[rows], points[rows], retrainings[rows], np.ones(len(rows), bool)
-        )
-        kept = (self[self.lasts & (self.standing <= CLEARED)] + waiting)._thinned()
+        """The verdicts, the flows that are `held`, and those with `retrainings` on probation."""
+        kept = self[self.lasts & np.isin(self.standing, [CLEARED, CONDEMNED])]
+        for standing in held * HELD, retrainings:
+            rows = rng.permutation(np.flatnonzero(standing))[:_MOST_CONSIDERED]
+            lasts = np.ones(len(rows), bool)
+            kept += type(self)(features[rows], points[rows], standing[rows], lasts)
+        kept = kept._thinned()
         return Memory.of(kept.features, kept.standing.tolist()) if len(kept.standing) else None
 
     def _thinned(self) -> Self:

@@ -1,9 +1,7 @@
 """Screening: deciding, before anything is learnt, which training flows may shape the model.
 
 A flow is suspect if the other hosts send nothing like it, or if the previous model alerts on it.
-Every network has such flows. If none reached the calibration rows the threshold would be too low,
-and would sink further at each retraining. So each sender, and each kind of flow, has an allowance
-there. What exceeds it is held back.
+A sender or a kind of flow that has more suspect flows than its allowance is held back.
 """
 
 from dataclasses import dataclass, field
@@ -12,38 +10,33 @@ import numpy as np
 import polars as pl
 
 from fortinids.defences import DEFENCES
-from fortinids.defences.likeness import SAME, Space, kinds, places_in_group
+from fortinids.defences.likeness import REMOTE, Space, distance_to, kinds
 from fortinids.defences.panels import Panels
 from fortinids.defences.screens import HoldBack, HostLimit
 from fortinids.defences.senders import is_housekeeping
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import DEFAULT_FALSE_ALARMS, fewest_calibration_rows
 from fortinids.errors import TooFewRows
-from fortinids.flows import Flows
-from fortinids.internal.arrays import Indices, Mask, Scores
+from fortinids.flows import NUMBER_OF_ROW, Flows
+from fortinids.flows.review import INFERRED
+from fortinids.internal.arrays import Indices, Mask, Matrix
 from fortinids.model import Model
 from fortinids.model.memory import Memory
+from fortinids.training.allowances import Allowances
 from fortinids.training.probation import Precedents, lasting_verdicts
 from fortinids.training.recipe import Recipe
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
 NO_ROWS: Indices = np.arange(0)
 
-_ALLOWANCE, _LEAST_ALLOWED = 0.125, 5
-"""The share of the false-alarm rate that one sender's or one kind's suspect flows may use up."""
-_SUSPECT_RATES = 3
-"""The most distant flows are suspect, up to this many times the false-alarm rate."""
-_FLAGGED_RATES = 1.25
-"""The previous model's alerts have this many times the rate, in all, among the calibration rows."""
-_STRAY_SHARE, _STRAY_FLOWS = 3e-4, 3
-"""So few distant flows of one sender are learnt, since they seldom land in a sample."""
+_ORDINARY_SAMPLE = 1000
 _HELD = pl.Schema({"row": pl.Int64(), "group": pl.Int64(), "reason": pl.String()})
 _REASONS = "unlike other hosts", "alert of the old model", "on probation"
 
 
 @dataclass(frozen=True)
 class Screening:
-    """What the screens found, as rows of the training flows."""
+    """What the screens found, as rows of the training flows and then the trusted ones."""
 
     unlearnt: Indices = field(default_factory=NO_ROWS.copy)
     """Neither the encoder nor the detector learns from these."""
@@ -51,10 +44,13 @@ class Screening:
     """Of those, the ones that have no say in the threshold either."""
     held: pl.DataFrame = field(default_factory=_HELD.to_frame)
     """The `row`, `group` and `reason` of each suspect flow whose group is over its allowance."""
+    alarming: Indices = field(default_factory=NO_ROWS.copy)
+    """Of those, the ones that are so far from all else that the model must alert on them."""
     memory: Memory | None = None
     senders: int = 0
     """How many senders were compared with each other."""
     allowance: int = 0
+    """How many suspect flows a group may have."""
 
     def awaiting_verdicts(self, alerts: Mask) -> pl.DataFrame:
         """Of the `held` flows, the `alerts` of the groups that raise more than their allowance."""
@@ -86,13 +82,13 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     points = space(flows.features)
     precedents = Precedents.of(split.trusted, previous.memory if previous else None, space)
     cleared = precedents.clears(points)
-    flagged &= ~cleared
+    flagged = (flagged | precedents.holds(points)) & ~cleared
 
     distances = panels.distances(points) if panels else np.zeros(len(flows))
     oddness = np.where(cleared | is_housekeeping(flows.connections), 0, distances)
     sender = panels.senders if panels else np.zeros(len(flows), np.intp)
-    groups = _Groups(sender, kinds(points, oddness + flagged, rng), rate)
-    radius = groups.radius(oddness)
+    allowances = Allowances(sender, kinds(points, oddness + flagged, rng), rate)
+    radius = allowances.radius(oddness)
     distant = (oddness > radius) & limits_hosts
 
     candidates = flagged & (distances <= radius) & (panels is not None)
@@ -101,20 +97,22 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     suspect = distant | flagged
     _check_enough_is_left(flows, suspect, rate if recipe.false_alarm_rate else None)
 
-    allowed = groups.allowance(int((~suspect).sum()))
-    order = rng.permutation(np.flatnonzero(suspect))
-    uncalibrated = suspect & (groups.places(order) >= allowed)
-    uncalibrated |= groups.over(suspect, round(allowed / _ALLOWANCE)) != 0  # No rate could hold it.
-    # However many senders and kinds they have, the old alerts can lift the threshold only a little.
-    most_flagged = round(_FLAGGED_RATES * rate * (~suspect).sum())
-    uncalibrated[order[(flagged & ~uncalibrated)[order]][most_flagged:]] = True
-    group = groups.over(suspect, allowed)
-    unlearnt = flagged | (group != 0) | (distant & ~groups.strays(distant, order))
-
+    order, group = rng.permutation(np.flatnonzero(suspect)), allowances.over_allowance(suspect)
+    unlearnt = flagged | (group != 0) | (distant & ~allowances.strays(distant, order))
+    isolated = _is_isolated(points, flagged, rng)
+    is_remote = distant & (oddness > REMOTE) & allowances.over_whole_rate(suspect)
     reason = pl.Series(_REASONS).gather(flagged * (1 + (weeks > 0)))
-    held = pl.DataFrame([rows, group, reason], _HELD).filter(pl.col("group") != 0)
-    memory = precedents.memory(flows.features, points, weeks * flagged, rng)
-    return Screening(rows[unlearnt], rows[uncalibrated], held, memory, int(sender.max()), allowed)
+    return Screening(
+        unlearnt=_with_inferred_copies(split, rows[unlearnt]),
+        uncalibrated=_with_inferred_copies(
+            split, rows[allowances.uncalibrated(suspect, flagged, order)]
+        ),
+        held=pl.DataFrame([rows, group, reason], _HELD).filter(pl.col("group") != 0),
+        alarming=rows[(group != 0) & (isolated | is_remote)],
+        memory=precedents.memory(flows.features, points, isolated, weeks * flagged, rng),
+        senders=int(sender.max()),
+        allowance=allowances.allowance(suspect),
+    )
 
 
 def _benign(split: Split) -> Flows:
@@ -126,51 +124,22 @@ def _panels(split: Split, rng: np.random.Generator) -> Panels | None:
     return Panels.of(_benign(split), rng) if split.training.connections["source"].count() else None
 
 
-@dataclass(frozen=True)
-class _Groups:
-    """The sender and the kind of each flow, or 0 where it has none."""
-
-    sender: Indices
-    kind: Indices
-    rate: float
-
-    def allowance(self, ordinary_flows: int) -> int:
-        return max(round(_ALLOWANCE * self.rate * ordinary_flows), _LEAST_ALLOWED)
-
-    def places(self, order: Indices) -> Indices:
-        """How many flows of its sender, or of its kind, come before each in this `order`."""
-        places: Indices = np.maximum(*(places_in_group(g, order) for g in (self.sender, self.kind)))
-        return places
-
-    def radius(self, distances: Scores) -> float:
-        """The distance beyond which a flow is suspect. Each group counts up to its allowance."""
-        order = np.flatnonzero(distances > SAME)
-        order = order[np.argsort(-distances[order], kind="stable")]
-        places, radius = self.places(order)[order], np.inf
-        for _ in range(3):  # A flood inflates the first count of ordinary flows.
-            ordinary = int((distances <= radius).sum())
-            counted = distances[order[places < self.allowance(ordinary)]]
-            rank = int(_SUSPECT_RATES * self.rate * ordinary)
-            radius = counted[rank] if rank < len(counted) else SAME
-        return float(radius)
-
-    def over(self, suspect: Mask, allowed: int) -> Indices:
-        """For a suspect flow, its sender if that is over the allowance, or else minus its kind."""
-        by_sender = np.where(_sizes(self.sender, suspect) > allowed, self.sender, 0)
-        by_kind = np.where(_sizes(self.kind, suspect & (by_sender == 0)) > allowed, -self.kind, 0)
-        return np.where(by_sender != 0, by_sender, by_kind)
-
-    def strays(self, distant: Mask, order: Indices) -> Mask:
-        """The first few distant flows of each sender, of kinds that it sent only a few of."""
-        few = max(_STRAY_SHARE * (~distant).sum(), _STRAY_FLOWS)
-        both = np.unique(self.sender * (self.kind.max() + 1) + self.kind, return_inverse=True)[1]
-        return (_sizes(both + 1, distant) <= few) & (places_in_group(self.sender, order) < few)
+def _is_isolated(points: Matrix, flagged: Mask, rng: np.random.Generator) -> Mask:
+    """The flagged points that are of a kind apart, and not just the fringe of ordinary traffic."""
+    ordinary = points[rng.permutation(np.flatnonzero(~flagged))[:_ORDINARY_SAMPLE]]
+    isolated = flagged.copy()
+    isolated[flagged] = distance_to(points[flagged], ordinary) > REMOTE
+    return isolated
 
 
-def _sizes(groups: Indices, among: Mask) -> Indices:
-    """For each row `among` some, how many of those are in its group."""
-    sizes = np.bincount(groups[among], minlength=groups.max() + 1)
-    return np.where(among & (groups > 0), sizes[groups], 0)
+def _with_inferred_copies(split: Split, rows: Indices) -> Indices:
+    """Nobody has seen a trusted flow whose verdict was inferred, so it is screened as any other."""
+    numbers = split.training.identity[NUMBER_OF_ROW].gather(rows)
+    is_copy = split.trusted.identity[NUMBER_OF_ROW].is_in(numbers.implode())
+    copies = (is_copy & (split.trusted.review_marks == INFERRED)).fill_null(False).to_numpy()
+    return np.hstack(
+        [rows, len(split.training) + np.flatnonzero(copies & ~split.trusted.is_attack)]
+    )
 
 
 def _space_of(flows: Flows, flagged: Mask) -> Space:
