@@ -12,7 +12,7 @@ from fortinids.features.encoder import Encoder
 from fortinids.features.scaling import Scaler, usual_range
 from fortinids.internal.arrays import Indices, Matrix, Scores
 
-SAME, SAME_KIND, REMOTE = 0.15, 0.5, 1.0
+NEAR_COPY, SAME, SAME_KIND, REMOTE = 0.05, 0.15, 0.5, 1.0
 """Distances, where 1 is the whole range of one column, on a logarithmic scale."""
 
 _MOST_KINDS, _KIND_SAMPLE = 200, 2000

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fortinids.defences.likeness import SAME_KIND, Space, places_in_group
+from fortinids.defences.likeness import NEAR_COPY, SAME_KIND, Space, leaders, places_in_group
 from fortinids.defences.senders import MANY, forgeable_stretch, senders
 from fortinids.features.distances import nearest_distance
 from fortinids.flows import Flows
@@ -54,7 +54,9 @@ class Panels:
         if not all(map(len, offers)):
             return None
         space = Space.of(offers)
-        panels = cls(sender, space, [space(offer) for offer in offers])
+        # Most offers are near copies of others, and would only slow the search.
+        thinned = [points[leaders(points, NEAR_COPY, len(points))] for points in map(space, offers)]
+        panels = cls(sender, space, thinned)
         if len(counts) >= _CROWD:
             return panels
         one_each = space(flows.features[order[np.unique(sender[order], return_index=True)[1]]])

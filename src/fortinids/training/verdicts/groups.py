@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from fortinids.defences.likeness import Space
+from fortinids.defences.likeness import NEAR_COPY, Space
 from fortinids.features.distances import nearest, squared_distance_blocks
 from fortinids.flows import BENIGN, Flows
 from fortinids.flows.review import GROUP_OF_ATTACKS, INFERRED
@@ -17,7 +17,6 @@ MOST_GROUPS = 100
 
 _SAMPLE_FLOWS, _CANDIDATES = 5000, 1000
 _INFERRED_BENIGN, _INFERRED_LABELLED = 2000, 500
-_NEAR_COPY = 0.05
 _CONFIDENCE = 0.95
 
 
@@ -61,7 +60,7 @@ class Groups:
         for label in np.unique(for_attacks):
             own, rows = np.flatnonzero(for_attacks == label), is_attack == label
             found[rows] = own[nearest(points[rows], middles[own])]
-        return cls(found, np.linalg.norm(points - middles[found], axis=1) <= _NEAR_COPY)
+        return cls(found, np.linalg.norm(points - middles[found], axis=1) <= NEAR_COPY)
 
 
 @dataclass(frozen=True)
