@@ -46,7 +46,7 @@ def measure(name, training, flows, path):
     cells = [
         f"`{name}`",
         f"{path.stat().st_size / 1e3:,.0f}",
-        f"{difference.max():.0e}",
+        f"{difference.max():.1e}",
         (alerts != (expected > model.threshold)).sum(),
         *(f"{1e6 * taken / len(flows):.1f}" for taken in (theirs, ours)),
         *(f"{1e3 * taken:.2f}" for taken in (one_theirs, one_ours)),

@@ -105,7 +105,9 @@ def test_a_score_depends_on_no_other_row(tmp_path):
         np.testing.assert_allclose(found, whole[:rows], rtol=1e-5)
 
 
-@pytest.mark.parametrize("detector", ["lightgbm", "isolation-forest", "robust-neighbours"])
+@pytest.mark.parametrize(
+    "detector", ["lightgbm", "random-forest", "isolation-forest", "robust-neighbours"]
+)
 def test_a_flow_that_sets_the_threshold_raises_no_alert(detector, tmp_path):
     flows = plain_table(600)
     model = fortinids.train(flows, detector=detector, defences="none", options=quick(detector))

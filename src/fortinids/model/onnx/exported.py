@@ -20,8 +20,8 @@ from fortinids.model.onnx.metadata import DESCRIPTION_KEY, ENCODED, EXPORT_VERSI
 from fortinids.model.onnx.runtime import Session
 from fortinids.model.onnx.structure import Structure, attributes
 
-_ROUNDING = 2 * metadata.TIE
-"""In log odds. A graph rounds its total, and takes a score just over the threshold for a tie."""
+_ROUNDING = 4 * metadata.TIE_OF_TREES
+"""A graph rounds its total, and takes a score just over the threshold for a tie."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -52,7 +52,7 @@ class ExportedDetector(Detector):
         if self.link == "probability":
             return TreeScorer(own, probability, _ROUNDING, guards)
         count = len(own.roots)
-        return TreeScorer(own, lambda votes: votes / count, _ROUNDING * count / 4, guards)
+        return TreeScorer(own, lambda votes: votes / count, _ROUNDING * count, guards)
 
     def _suspicion(self, x: Matrix) -> Scores:
         return self.session.run({ENCODED: x})[0] if len(x) else np.zeros(0)

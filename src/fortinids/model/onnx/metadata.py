@@ -18,7 +18,7 @@ from fortinids.model.fitted import OutputKind
 SCORE, ALERT = "score", "alert"
 ENCODED = "fortinids/encoded"
 """The tensor between the encoder and the detector."""
-TIE = 2e-5
+TIE, TIE_OF_TREES = 2e-5, 1e-6
 """The share of a threshold by which a score may pass it, and be taken for equal to it."""
 DESCRIPTION_KEY, EXPORT_VERSION = "fortinids", 1
 

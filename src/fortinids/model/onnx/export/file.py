@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from fortinids import __version__
+from fortinids.detectors.trees.ensemble import TreeDetector
 from fortinids.errors import InputError
 from fortinids.internal.display import Displayed
 from fortinids.io.outputs import PathLike, replacing
@@ -78,8 +79,9 @@ def _with_ties_kept(graph: Graph, score: str, model: Model) -> str:
     A threshold is the score of a benign training flow, and a network may repeat that flow
     thousands of times. Rounded the other way, each of them would become an alert.
     """
-    threshold = np.float64(model.threshold)
-    is_probability = model.detector.needs_labels
-    scale = threshold * (1 - threshold) if is_probability else max(abs(threshold), 0.1)
-    is_above = graph.op("Greater", score, threshold + metadata.TIE * scale)
+    threshold, detector = np.float64(model.threshold), model.detector
+    tie = metadata.TIE_OF_TREES if isinstance(detector, TreeDetector) else metadata.TIE
+    rounds_log_odds = detector.needs_labels and detectors.link_of(detector) != "mean"
+    scale = threshold * (1 - threshold) if rounds_log_odds else max(abs(threshold), 0.1)
+    is_above = graph.op("Greater", score, threshold + tie * scale)
     return graph.op("Where", is_above, score, graph.op("Min", score, threshold))
