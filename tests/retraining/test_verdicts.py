@@ -163,3 +163,18 @@ def test_json_lines_with_a_verdict_added_to_some(first, tmp_path):
 def test_whole_flows_with_a_verdict_take_their_copies_out_of_the_normal_traffic():
     flows = LOG.filter(pl.col("id.resp_p") == 6667).with_columns(verdict=pl.lit("bot"))
     assert len(read_verified(FLOWS, None, flows, 0, {}).overruled) == 150
+
+
+@pytest.mark.usefixtures("without_baselines")
+def test_a_new_pattern_is_found_again_by_the_model_that_reported_it(first):
+    log = office(1, bot(600, 1)).drop(HOSTS)
+    found = fortinids.incidents(first, log)
+    verdicts = found.table.with_columns(verdict=pl.lit("attack"))
+    model = fortinids.train(log, previous=first, verdicts=verdicts)
+    assert model.training["overruled_rows"] == found.members.height >= 600
+
+
+def test_ecs_events_are_refused_by_name(first, tmp_path):
+    fortinids.score(first, bot(), tmp_path / "alerts.jsonl", format="ecs")
+    with pytest.raises(InputError, match="holds ECS events"):
+        judged(tmp_path / "alerts.jsonl")

@@ -4,10 +4,12 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack, cast
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from fortinids.attacks.evasion import ThreatModel
@@ -27,7 +29,8 @@ from fortinids.model import Model
 from fortinids.model.held_back import to_review
 from fortinids.model.model import check_storable
 from fortinids.model.onnx import check_can_export
-from fortinids.serving.incidents.feeding import with_baselines
+from fortinids.serving.incidents import Engine
+from fortinids.serving.incidents.feeding import feed, with_baselines
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.arrays import labelled
 from fortinids.training.choosing import chosen_detector, defended
@@ -116,7 +119,8 @@ def train(
 
     in_use = None if previous is None else load_previous(previous)
     flows = flows if y is None else labelled(flows, y)
-    found, verified = read_with_verdicts(flows, trusted, verdicts, labels, seed, reading)
+    members = partial(_incident_members, in_use) if in_use else None
+    found, verified = read_with_verdicts(flows, trusted, verdicts, labels, seed, reading, members)
     if in_use:
         check_can_score(in_use, found)
     default = DEFAULT_CLASSIFIER if found.is_labelled else DEFAULT_ANOMALY_DETECTOR
@@ -172,6 +176,14 @@ def _check_outputs(
         check_apart({"the model": output, "--held-back": held_back})
         if Path(held_back).exists():
             raise InputError(f"{held_back} exists, and may hold someone's verdicts. Move it first.")
+
+
+def _incident_members(model: Model, flows: Flows) -> pl.DataFrame:
+    """An incident's row may not say which flows it had. The model that found it can."""
+    check_can_score(model, flows)
+    engine = Engine(model.baseline, patterns=model.patterns, near_misses=True)
+    feed(engine, model, flows)
+    return engine.incidents().members
 
 
 def _split(found: Flows, verified: Verified, recipe: Recipe) -> Split:

@@ -19,6 +19,7 @@ from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Mask
 from fortinids.internal.text import percent
 from fortinids.simulation import SENSORS, simulate
+from fortinids.training.verdicts.matching import Members
 from fortinids.training.verdicts.reading import Verified, read_verified
 
 _SIMULATED_FLOWS = 10_000
@@ -33,11 +34,12 @@ def read_with_verdicts(
     labels: Labels,
     seed: int,
     reading: Reading,
+    members: Members | None = None,
 ) -> tuple[Flows, Verified]:
     """The training flows, and what people have said about them."""
     reviewed = trusted is not None or verdicts is not None
     found = read_flows(flows, labels=labels, reviewed=reviewed, seed=seed, **reading)
-    return found, read_verified(found, trusted, verdicts, seed, reading)
+    return found, read_verified(found, trusted, verdicts, seed, reading, members)
 
 
 def read_with_trusted(

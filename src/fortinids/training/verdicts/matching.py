@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -38,6 +38,9 @@ _MATCH = pl.Schema({"flow": pl.Int64(), "verdict": pl.String(), "is_direct": pl.
 _SLACK = 1.25
 """A description fits an incident if it finds at most so many times the incident's flows."""
 
+Members = Callable[[Flows], pl.DataFrame]
+"""Gives the `row` and `id` of each flow that is in an incident of the previous model."""
+
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +50,9 @@ def is_ours(header: Collection[str]) -> bool:
     return names >= {"source", "destination", "flows"} or names >= {"row", "score"}
 
 
-def of_table(source: Sources, flows: Flows, where: str, reading: Reading) -> pl.DataFrame:
+def of_table(
+    source: Sources, flows: Flows, where: str, reading: Reading, members: Members | None
+) -> pl.DataFrame:
     """The `flow`, counted among `flows`, and the `verdict` of each that the table has one for."""
     table = _columns_of(source)
     ours = [*_OF_INCIDENTS, *_OF_ALERTS, *flows.identity.columns]
@@ -63,10 +68,19 @@ def of_table(source: Sources, flows: Flows, where: str, reading: Reading) -> pl.
     )
     given = given.with_columns(verdicts).drop_nulls("verdict").with_row_index("line")
     found = _of_incidents(given, flows) if "flows" in given else _of_alerts(given, flows, where)
+    left = given.join(found, "line", "anti")
+    if members and left.height and {"id", "flows"} <= set(left.columns):
+        numbered = flows.identity.select(row=NUMBER_OF_ROW).with_row_index("flow")
+        more = (
+            left.select("id", "line", "verdict")
+            .join(members(flows), "id")
+            .join(numbered.cast({"row": pl.Int64}), "row")
+        )
+        found = pl.concat([found, more.with_columns(is_direct=True)], how="diagonal_relaxed")
     if unmatched := given.height - found["line"].n_unique():
         log.warning(
             "%s: %s of %s fit no flows of %s, and are not used. Train on the logs that they came "
-            "from, or give verdicts on single alerts.",
+            "from, with the model that found them as --previous.",
             where,
             f"{unmatched:,}",
             counted(given.height, "verdict"),

@@ -24,7 +24,14 @@ from fortinids.internal.arrays import Indices
 from fortinids.internal.seeds import generator
 from fortinids.io.sources import expand
 from fortinids.training.verdicts.groups import Inferred
-from fortinids.training.verdicts.matching import is_ours, of_copies, of_flows, of_table, settled
+from fortinids.training.verdicts.matching import (
+    Members,
+    is_ours,
+    of_copies,
+    of_flows,
+    of_table,
+    settled,
+)
 from fortinids.training.verdicts.trusted import is_no_sample, read_trusted
 
 log = logging.getLogger(__name__)
@@ -54,7 +61,12 @@ class Verified:
 
 
 def read_verified(
-    training: Flows, trusted: Sources | None, verdicts: Sources | None, seed: int, reading: Reading
+    training: Flows,
+    trusted: Sources | None,
+    verdicts: Sources | None,
+    seed: int,
+    reading: Reading,
+    members: Members | None = None,
 ) -> Verified:
     """Each file is taken for what it is, whichever of the two options names it."""
     samples, matches, parts, inferred = [], [], [], None
@@ -62,10 +74,12 @@ def read_verified(
         for source in () if sources is None else expand(sources):
             where = str(source) if isinstance(source, Path) else "The data frame"
             header = () if is_piped(source) else first_header(source)
+            if "fortinids.alert" in header:
+                raise InputError(f"{where} holds ECS events. Give verdicts on the same as CSV.")
             if plain(REVIEW_COLUMN) in map(plain, header):
                 samples.append(source)
             elif is_ours(header) and not (may_be_sample and _holds_flows(source, training)):
-                matches.append(of_table(source, training, where, reading))
+                matches.append(of_table(source, training, where, reading, members))
             elif may_be_sample:
                 samples.append(source)
             else:

@@ -24,7 +24,7 @@ def learn_patterns(
 ) -> PatternBaseline | None:
     """The baseline of the flows that are not labelled as attacks, or None if there are none.
 
-    Flows that a defence rejected stay in. Without them, the odd flows of every day would be new.
+    Scattered flows that a defence rejected stay in, or the odd flows of every day would be new.
     """
     normal = np.flatnonzero(~flows.is_attack)
     if not len(normal):
