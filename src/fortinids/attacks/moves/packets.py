@@ -67,6 +67,10 @@ class PacketMoves(Moves):
         """Whether each record leaves out the victim's replies."""
         return records.zero > 0
 
+    def has_handshake(self, records: Records) -> Values:
+        """Whether each record shows a whole TCP handshake. It matters if none has a duration."""
+        return records.zero > 0
+
     def framing_of_sizes(self) -> Framing:
         return self.framing
 
@@ -92,6 +96,7 @@ class PacketMoves(Moves):
             Timeouts(*timeouts),
             self.may_be_tcp(records),
             self.is_one_way(records),
+            self.has_handshake(records),
             self.keeps_direction,
         )
 

@@ -193,7 +193,10 @@ def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
     both = _both(own, victim, both)
     totals = {n: recorded_span(records, f"{n}.total") for n in ("own_gaps", "victim_gaps", "gaps")}
     if "gaps.total" not in records.layout.quantities:
-        totals["gaps"] = totals["own_gaps"].where(victim.count.high == 0, ANYTHING)
+        # Each side's time is known, but not the wait between them, unless they overlap.
+        longest = (totals["own_gaps"] + totals["victim_gaps"]).high + 2 * sensor.tick
+        answered = Span(0, longest).where(sensor.has_handshake, ANYTHING)
+        totals["gaps"] = totals["own_gaps"].where(victim.count.high == 0, answered)
     own_gaps, victim_gaps, gaps = (
         _gaps(
             packets,
@@ -286,9 +289,19 @@ class Reach:
         return can * np.clip(old.own.count.high - 1, 0, _CLOSING_PACKETS)
 
     @cached_property
+    def _holds_largest_of_all(self) -> Values:
+        """Where the record does not say whose the largest packet was, it names the piece."""
+        old = self.before
+        known = np.maximum(
+            np.maximum(old.own.maximum.low, old.victim.maximum.low), self._empty.high
+        )
+        return (old.both.maximum.low > known) & (self.witness is Witness.LARGEST)
+
+    @cached_property
     def holds_replies(self) -> Values:
         """Whether the witness goes by the victim's packets."""
-        return (self.before.victim.count.low > 0) & (self.witness is not Witness.SENT)
+        is_answered = self.before.victim.count.low > 0
+        return is_answered & ~self._holds_largest_of_all & (self.witness is not Witness.SENT)
 
     @cached_property
     def _kept(self) -> Ranges:
@@ -304,7 +317,8 @@ class Reach:
         witness = (
             Witness.LARGEST if self.witness in {Witness.WINDOW, Witness.SENT} else self.witness
         )
-        piece = opened.where(self.holds_replies, own.witnessed(witness, self.pieces))
+        is_any = self.holds_replies | self._holds_largest_of_all
+        piece = opened.where(is_any, own.witnessed(witness, self.pieces))
         return piece.where(self.is_piece, own)
 
     @cached_property
@@ -369,13 +383,16 @@ class Reach:
         own = replace(own, count=own.count.within(1.0 * opens))
         # Some meters tell more of both sides together than of either.
         is_whole = ~self.is_piece & (self._dropped == 0)
+        is_large = (
+            old.maximum.low > self._empty.high
+        ) & ~self.is_piece | self._holds_largest_of_all
         total = self._resized(old.total, 0, kept.count.high)
         least = np.minimum(self._resized(old.minimum).low, self._empty.low)
         known = Ranges(
             Span(old.count.low * is_whole, old.count.high) + added.count,
             Span(total.low * is_whole, total.high) + added.total,
             Span(np.where(added.count.high > 0, least, self._resized(old.minimum).low), ENDLESS),
-            Span(self._resized(old.maximum).low * is_whole, ENDLESS),
+            Span(self._resized(old.maximum).low * (is_whole | is_large), ENDLESS),
         )
         return own, _both(own, self._victim, known)
 

@@ -70,6 +70,8 @@ class Sensor:
     may_be_tcp: Values
     is_one_way: Values
     """Whether the record leaves out the replies, and so may be shorter than the flow."""
+    has_handshake: Values
+    """Whether the sender surely sent a packet after the victim's first."""
     keeps_direction: bool
     """Whether a piece without any of the sender's packets is still written as theirs."""
 

@@ -1,8 +1,8 @@
 """The pieces into which a sender, or a sensor's timeouts, cut a flow.
 
 A record does not say in which order its packets came, so the pieces are our estimate. The lead
-piece holds each side's largest packet, the others share the rest evenly, and a cut falls in the
-longest silence.
+piece holds each side's largest packet, the others share the rest evenly, and the cuts fall in the
+longest silences.
 """
 
 from dataclasses import replace
@@ -15,6 +15,8 @@ from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.change import Change, Knob
 from fortinids.attacks.moves.record import Traffic
 from fortinids.attacks.moves.sensor import Sensor
+
+_MOST_PLACED_CUTS = 3
 
 
 def count_pieces(traffic: Traffic, change: Change, sensor: Sensor) -> Values:
@@ -62,7 +64,9 @@ class Piece(NamedTuple):
 
         def gaps(old: Moments, sizes: Moments, longest: Values = None) -> Moments:
             wanted = (sizes.count - 1).clip(0)
-            rest = old.without_largest.where(wanted < old.count, old)
+            rest = old
+            for cut in range(1, min(int(count.max()), _MOST_PLACED_CUTS + 1)):
+                rest = rest.without_largest.where((cut < count) & (wanted < rest.count), rest)
             new = rest.sample(wanted, whole=sensor.tick >= 1)
             if longest is not None:
                 new = new.times(per(longest, new.total).clip(0, 1))

@@ -12,6 +12,7 @@ from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.reach import Reach, Witness
+from fortinids.attacks.moves.record import Records
 from fortinids.attacks.moves.sensor import IP_BYTES, Timeouts
 from fortinids.attacks.moves.spans import Span
 
@@ -32,8 +33,12 @@ def _server_flags(disguised: Disguised) -> Values:
     return _mask(disguised.records["SERVER_TCP_FLAGS"], disguised.flagged_replies)
 
 
+def _bits(mask: Values) -> Values:
+    return mask.clip(0, 2**16).astype(np.int32)
+
+
 def _mask(old: Values, flagged: Callable[[str, Values], Values]) -> Values:
-    mask = old.clip(0, 2**16).astype(np.int32)
+    mask = _bits(old)
     flags = (bit * (flagged(flag, 1.0 * (mask & bit > 0)) > 0) for flag, bit in _BITS.items())
     return sum(flags, mask & ~0xFF)
 
@@ -117,7 +122,10 @@ class NetFlowMoves(PacketMoves):
         replace(c.replies("SERVER_TCP_FLAGS"), value=lambda d, _: d.shared(_server_flags)),
         c.header_field("{MIN,MAX}_TTL", Move.TTL),
         c.header_field("TCP_WIN_MAX_IN", Move.WINDOW),
-        c.reply_field("TCP_WIN_MAX_OUT", is_window=True),
+        replace(
+            c.reply_field("TCP_WIN_MAX_OUT", is_window=True),
+            bound=lambda reach, old: Span(old * reach.keeps_window, old).hull(old),
+        ),
         c.reply_field("DNS_TTL_ANSWER|FTP_COMMAND_RET_CODE"),
         c.replies("RETRANSMITTED_OUT_{BYTES,PKTS}"),
         c.approximate(
@@ -148,3 +156,8 @@ class NetFlowMoves(PacketMoves):
     timeouts = Timeouts(active=120, idle=30)
     tick_seconds = 1e-3
     witness_rules = (Witness.LARGEST, Witness.BYTES, Witness.WINDOW, Witness.PACKETS, Witness.SENT)
+
+    def has_handshake(self, records: Records) -> Values:
+        both = _BITS["SYN"] | _BITS["ACK"]
+        client, server = (_bits(records[f"{side}_TCP_FLAGS"]) for side in ("CLIENT", "SERVER"))
+        return (client & server & both == both) & (records["IN_PKTS"] > 1)
