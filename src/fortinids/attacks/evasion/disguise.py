@@ -104,7 +104,7 @@ def _next_moves(
     change = rng.random(best.shape)
     varied = np.select([change < 0.2, change < 0.5], [fresh, nudged], best)
     copied = successes[rng.integers(len(successes), size=len(best))] if len(successes) else fresh
-    return np.select([kind < 0.15, kind < 0.15 + progress], [copied, varied], fresh)
+    return np.select([kind < 0.15, kind < 0.15 + 4 * progress], [copied, varied], fresh)
 
 
 def minimised(

@@ -101,7 +101,8 @@ class Moves(ABC):
         """Boxes around all disguises of the rows `x`, however the budget is spent.
 
         A row is proved caught if, for any one of the `witnesses`, all of its boxes are. `fine`
-        boxes are more, and smaller.
+        boxes are more, and smaller. Otherwise a row's first box is that of the unsplit flow, which
+        is the same for every witness.
         """
 
     @abstractmethod

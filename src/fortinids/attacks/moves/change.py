@@ -36,7 +36,7 @@ class Knob(IntEnum):
     FOCUS = auto()
     """How many of the added packets go to the lead piece, beyond its even share."""
     ORDER = auto()
-    """Which piece opens the connection."""
+    """Which piece opens the connection. Over a half, a cut also falls within the handshake."""
     GARBLE = auto()
     """Over a half, the added bytes keep the sensor from naming the application."""
 

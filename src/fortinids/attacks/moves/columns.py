@@ -71,6 +71,8 @@ class Column:
     """Whether it is infinity that the meter writes there."""
     is_zero_without: Formula | None = None
     """As `needs`, for an empty cell that means 0 and that `value` and `bound` see to."""
+    choice: Callable[[Values], Values] | None = None
+    """For a column that no packet decides: the value that a knob of its own gives, from 0 to 1."""
     becomes: Mapping[str, Callable[[str], str | None]] = field(default_factory=dict)
     """For a category: its new value after each of `Disguised.events`."""
 
@@ -201,6 +203,13 @@ def approximate(
 ) -> Column:
     """A column that the sender moves in ways that we cannot bound."""
     return Column(names, Owner.MOVED, reason, by, value, is_reliable=False, **more)
+
+
+def chosen(names: str, reason: str, choice: Callable[[Values], Values], **more: Any) -> Column:
+    """A column to which a sender who makes any move at all can give any value."""
+    return Column(
+        names, Owner.SET, reason, frozenset(Move), choice=choice, is_reliable=False, **more
+    )
 
 
 def stretched(names: str) -> Column:

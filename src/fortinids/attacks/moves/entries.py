@@ -4,23 +4,19 @@ from collections.abc import Sequence
 from math import isnan
 from typing import NamedTuple
 
-from fortinids.attacks.moves.attacker import Move
-from fortinids.attacks.moves.base import Owner
 from fortinids.attacks.moves.categories import UNLISTED, Category, Coded, OneHot
 from fortinids.attacks.moves.change import Knob
-from fortinids.attacks.moves.columns import SIGNED, Column
+from fortinids.attacks.moves.columns import SIGNED, Column, chosen
 from fortinids.attacks.moves.record import Layout
 from fortinids.features.encoder import Encoder
 from fortinids.flows.dialects import Dialect
 from fortinids.model.fitted.encoder import VerbatimEncoder
 
-UNDECLARED = Column(
+UNDECLARED = chosen(
     "",
-    Owner.SET,
     "We do not know this column, so we take it for the sender's.",
-    frozenset(Move),
+    lambda amount: 1e9**amount - 1,
     any_value=SIGNED,
-    is_reliable=False,
 )
 
 
@@ -33,7 +29,7 @@ class Entry(NamedTuple):
     state: int | None = None
     """For a user's model: where the rows say whether the cell is empty or infinite."""
     knob: int | None = None
-    """For an undeclared column: the amount that chooses its value."""
+    """For a column with a `choice`: the amount that makes it."""
 
     @property
     def positions(self) -> list[int]:
@@ -58,7 +54,7 @@ def entries_of(encoder: Encoder, columns: Sequence[Column], dialect: Dialect) ->
         category = Coded(at, verbatim.vocabulary(name)) if verbatim else one_hot
         found.append(Entry(name, table.get(dialect.key(name), UNDECLARED), category))
     knobs = iter(range(len(Knob), len(Knob) + len(found)))
-    return tuple(e._replace(knob=next(knobs)) if e.column is UNDECLARED else e for e in found)
+    return tuple(e._replace(knob=next(knobs)) if e.column.choice else e for e in found)
 
 
 def layout_of(entries: Sequence[Entry], dialect: Dialect) -> Layout:

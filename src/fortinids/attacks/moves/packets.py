@@ -110,8 +110,8 @@ class PacketMoves(Moves):
 
     @cached_property
     def is_free(self) -> Mask:
-        undeclared = sum(entry.knob is not None for entry in self.entries)
-        return np.arange(len(Knob) + undeclared) > Knob.PIECES
+        chosen = sum(entry.knob is not None for entry in self.entries)
+        return np.arange(len(Knob) + chosen) > Knob.PIECES
 
     @cached_property
     def _possible(self) -> frozenset[Move]:
@@ -249,8 +249,8 @@ class PacketMoves(Moves):
         single = level * np.eye(len(self.is_free))
         knobs = [Knob.PADDING, Knob.PACKETS, Knob.DELAY, Knob.TTL, Knob.WINDOW, Knob.TOS]
         knobs += [Knob.OPTIONS, Knob.CLOSING, *FLAG_KNOBS[:-1], Knob.PIECES]
-        undeclared = single[len(Knob) :]
-        return [*single[knobs], single[Knob.PACKETS] + single[Knob.SIZE], *undeclared]
+        chosen = single[len(Knob) :]
+        return [*single[knobs], single[Knob.PACKETS] + single[Knob.SIZE], *chosen]
 
     def describe(self, amounts: Amounts) -> str:
         chosen = [e.name for e in self.entries if e.knob is not None and amounts[e.knob]]

@@ -7,9 +7,8 @@ import numpy as np
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.categories import Category
 from fortinids.attacks.moves.disguised import Disguised
-from fortinids.attacks.moves.entries import Entry
+from fortinids.attacks.moves.entries import UNDECLARED, Entry
 
-_LARGEST_CHOICE = 1e9
 _EMPTY, _INFINITE = 1, 2  # Of the `STATES` of a cell.
 
 
@@ -51,10 +50,12 @@ def _state(entry: Entry, at: int, disguised: Disguised) -> dict[int, Values]:
 
 
 def _chosen(entry: Entry, old: Values, disguised: Disguised) -> Values:
-    """Any size of number, on a log scale, and at the knob's end the column's usual value."""
+    """At the end of its knob, an unknown column gets its usual value."""
+    assert entry.column.choice
     amount = disguised.change.knobs[entry.knob]
-    new = _LARGEST_CHOICE**amount - 1
-    new = np.where(amount == 1, entry.fill, np.where(old % 1 == 0, np.floor(new), new))
+    new = entry.column.choice(amount)
+    if entry.column is UNDECLARED:
+        new = np.where(amount == 1, entry.fill, np.where(old % 1 == 0, np.floor(new), new))
     return np.where(amount > 0, new, old)
 
 

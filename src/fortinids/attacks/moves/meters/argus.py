@@ -9,9 +9,9 @@ from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import per
 from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Values
-from fortinids.attacks.moves.change import UNCHANGED
+from fortinids.attacks.moves.change import UNCHANGED, Knob
 from fortinids.attacks.moves.disguised import Disguised
-from fortinids.attacks.moves.meters.kdd import paced
+from fortinids.attacks.moves.meters.kdd import recent_count
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.sensor import FRAMES, Timeouts
 
@@ -37,7 +37,15 @@ _STATES = {
     "rst": _closed("r", "rst"),
     "unanswered": c.renamed(con="int"),
 }
-_HANDSHAKE = "The sender times their part of the handshake, which only one piece holds."
+
+
+def _handshake(names: str) -> c.Column:
+    def value(disguised: Disguised, old: Values) -> Values:
+        is_cut_through = (disguised.own_share < 1) & (disguised.change.knobs[Knob.ORDER] > 0.5)
+        return old * (disguised.piece.opens & ~is_cut_through)
+
+    reason = "The sender times their part of the handshake, and can split the flow within it."
+    return c.approximate(names, reason, c.TIMES, value, is_tcp_only=True)
 
 
 def _hops(disguised: Disguised, old: Values) -> Values:
@@ -92,13 +100,7 @@ class ArgusMoves(PacketMoves):
         _rate("SrcLoad", _load("own")),
         _rate("DstLoad", _load("victim")),
         c.stretched("{Src,Dst,}Jitter|{S,D}IntPkt"),
-        c.approximate(
-            "TcpRtt|SynAck|AckDat",
-            _HANDSHAKE,
-            c.TIMES,
-            lambda d, old: old * d.piece.opens,
-            is_tcp_only=True,
-        ),
+        _handshake("TcpRtt|SynAck|AckDat"),
         c.approximate("{Src,Dst,}{Loss,Gap}", "Added packets and cuts look like loss.", c.CONTENT),
         c.header_field("sTos", Move.TOS, needs=lambda t: t.own.count),
         c.header_field("sTtl", Move.TTL, needs=lambda t: t.own.count),
@@ -134,13 +136,7 @@ class UNSWMoves(PacketMoves):
         _rate("dload", _load("victim")),
         _rate("sinpkt", lambda t: 1000 * t.own_gaps.mean),
         c.stretched("sjit|djit|dinpkt"),
-        c.approximate(
-            "tcprtt|synack|ackdat",
-            _HANDSHAKE,
-            c.TIMES,
-            lambda d, old: old * d.piece.opens,
-            is_tcp_only=True,
-        ),
+        _handshake("tcprtt|synack|ackdat"),
         c.approximate(
             "sloss", "An added packet may repeat an earlier one.", c.CONTENT, is_tcp_only=True
         ),
@@ -158,8 +154,11 @@ class UNSWMoves(PacketMoves):
             "trans_depth|ct_flw_http_mthd|is_ftp_login|ct_ftp_cmd",
             "Zeek tells it from the payload, which the sender's added bytes can mislead.",
             c.CONTENT,
+            lambda d, old: old * ~(d.events["garbled"] | d.events["midstream"]),
         ),
-        paced("ct_{srv_src,srv_dst,dst_ltm,src_ltm,src_dport_ltm,dst_sport_ltm,dst_src_ltm}"),
+        recent_count(
+            "ct_{srv_src,srv_dst,dst_ltm,src_ltm,src_dport_ltm,dst_sport_ltm,dst_src_ltm}", 60
+        ),
     )
     required = ("spkts", "sbytes", "dur")
     protocol = "proto"

@@ -3,26 +3,17 @@
 import numpy as np
 
 from fortinids.attacks.moves import columns as c
-from fortinids.attacks.moves.attacker import Move
-from fortinids.attacks.moves.base import Owner, Values
-from fortinids.attacks.moves.change import Knob
-from fortinids.attacks.moves.disguised import Disguised
+from fortinids.attacks.moves.base import Owner
 from fortinids.attacks.moves.meters.zeek import STATES
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.sensor import Framing
 from fortinids.attacks.moves.spans import Span
 
-_PACING = "It sums up recent connections, and so the sender's pace and their other pieces."
+_PACING = "It sums up recent connections, whose pace and mix are the sender's to choose."
 
 
-def paced(names: str) -> c.Column:
-    """A count of recent connections, which falls as the sender slows down."""
-
-    def value(disguised: Disguised, old: Values) -> Values:
-        slower = 1 + disguised.change.knobs[Knob.PAUSE] * (disguised.stretch - 1)
-        return np.where(old > 1, 1 + np.floor((old - 1) / slower), old)
-
-    return c.approximate(names, _PACING, c.SPLIT | {Move.DELAY}, value)
+def recent_count(names: str, most: int) -> c.Column:
+    return c.chosen(names, _PACING, lambda amount: np.rint(most**amount))
 
 
 class KDDMoves(PacketMoves):
@@ -43,14 +34,16 @@ class KDDMoves(PacketMoves):
             Owner.FIXED,
             "It records what the attack does, which splitting only shares out among the pieces.",
             c.SPLIT,
+            value=lambda d, old: np.ceil(old * d.own_share),
             bound=lambda _, old: Span(0 * old, old),
         ),
-        paced("{,srv_,dst_host_,dst_host_srv_}count"),
-        c.approximate(
+        recent_count("{,srv_}count", 511),
+        recent_count("dst_host_{,srv_}count", 255),
+        c.chosen(
             "{,dst_host_}{serror,srv_serror,rerror,srv_rerror,same_srv,diff_srv,srv_diff_host}_rate"
             "|dst_host_same_src_port_rate",
             _PACING,
-            c.TIMES,
+            lambda amount: amount.round(2),
         ),
     )
     required = ("src_bytes",)
