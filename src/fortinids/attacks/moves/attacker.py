@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
 from fortinids.errors import InputError, choices, explain
-from fortinids.internal.settings import Count, Rate, Settings, Size, listed
+from fortinids.internal.settings import Rate, Settings, Size, listed
 from fortinids.io.outputs import PathLike
 
 MTU = 1460
@@ -74,13 +74,13 @@ class Attacker(Settings):
     """How many times longer the flow may take."""
     headers: bool = True
     """Whether the attacker sets the TTL, type of service, window, options, flags and closing."""
-    pieces: Count = 4
+    pieces: Annotated[int, Field(ge=1, le=100)] = 4
     """Into how many flows the attacker may split one on purpose."""
     only: Annotated[tuple[Move, ...] | None, BeforeValidator(_known_moves)] = None
     """The moves that the attacker may make, if not all."""
-    active_timeout: Size | None = None
+    active_timeout: Annotated[int, Field(ge=0, le=10**9)] | None = None
     """Seconds after which the sensor ends any flow, if not its default. 0 is never."""
-    idle_timeout: Size | None = None
+    idle_timeout: Annotated[int, Field(ge=0, le=10**9)] | None = None
     """Seconds of silence after which the sensor ends a flow, if not its default. 0 is never."""
     columns: Annotated[tuple[MutableColumn, ...], BeforeValidator(_named)] = ()
     """For any other table: the columns that can change. They take the place of the moves above."""
