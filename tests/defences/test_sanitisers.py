@@ -17,7 +17,7 @@ from fortinids.studies.trial import run_trial
 
 FLOWS, MEMO = read_flows(fortinids.simulate(12_000, seed=6)), Cache()
 NORMAL = {
-    "detectors": ["neighbours"],
+    "detectors": ["robust-neighbours"],
     "protocol": {"attack_pool": 0.5, "test_share": 0.4, "trusted_rows": 1200},
 }
 

@@ -56,7 +56,7 @@ def test_a_blind_defence_keeps_what_contrast_learnt(other, order):
         defences=["contrast", other][::order],
         options={"epochs": 3},
     )
-    assert "boost scale" in model.detector.arrays()
+    assert "known attacks/roots" in model.detector.arrays()
     assert model.training["contamination"] > 0.1
     assert model.detector.eject == (0.2 if other == "ejection" else 0)
     assert fortinids.evaluate(model, plain_table(900, seed=2)).recall > 0.6

@@ -140,7 +140,7 @@ def clean(
         tables["removed"].height,
         reasons,
         estimate.contamination,
-        getattr(estimate, "contamination_range", None),
+        estimate.contamination_range,
         name,
         paths,
     )

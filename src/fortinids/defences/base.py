@@ -10,7 +10,6 @@ import polars as pl
 
 from fortinids.defences.plan import Defender, Plan
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, Detector
-from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.errors import InputError
 from fortinids.features.rows import Rows
 from fortinids.internal.arrays import Mask, Scores
@@ -58,8 +57,10 @@ class Verdict:
     """Of those, the rows that stay under the other label."""
     contamination: float | None = None
     """The estimated share of attacks in normal traffic."""
-    boost: Ensemble | None = None
-    """Trees that score how like those attacks a flow is."""
+    contamination_range: tuple[float, float] | None = None
+    """The least and the most that the share can be."""
+    attacks: Mask | None = None
+    """In normal traffic, the rows from which the detector is to learn what attacks are like."""
 
     @classmethod
     def of(cls, doubt: Scores, reasons: Mapping[str, Mask], relabelled: Mask | None = None) -> Self:
@@ -86,9 +87,10 @@ class Sanitiser(Defence):
         relabelled = verdict.relabelled & ~rows.trusted
         stays = verdict.reasons.is_null().to_numpy() | relabelled | rows.trusted
         plan = replace(plan, rows=replace(rows, y=rows.y ^ relabelled)[stays])
-        if verdict.contamination is not None:
-            plan = replace(plan, contamination=max(verdict.contamination, plan.contamination or 0))
-        return replace(plan, boosts=(*plan.boosts, verdict.boost)) if verdict.boost else plan
+        if verdict.contamination is not None and verdict.contamination >= (plan.contamination or 0):
+            share, ends = verdict.contamination, verdict.contamination_range
+            plan = replace(plan, contamination=share, contamination_range=ends)
+        return plan if verdict.attacks is None else plan.knowing(rows[verdict.attacks])
 
     def verdict(self, rows: Rows, defender: Defender) -> Verdict:
         """The result of `judge`, seeded and cached."""

@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from fortinids.attacks.evasion import Constraints, Target, ThreatModel
+from fortinids.defences.known_attacks import trees_for
 from fortinids.detectors import DETECTORS, AnomalyDetector, Classifier, Detector
 from fortinids.detectors.context import Context
 from fortinids.detectors.trees.classifier import TreeClassifier
@@ -13,10 +14,8 @@ from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.features.encoder import Encoder
 from fortinids.features.rows import Rows
 from fortinids.flows import Schema
-from fortinids.internal.arrays import Indices, Matrix
+from fortinids.internal.arrays import Indices, Mask, Matrix
 from fortinids.internal.registry import Choice
-
-_BOOST_SCALE_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -67,35 +66,53 @@ class Plan:
     """For a tree classifier, further trees that also raise alerts."""
     adversarial_rounds: tuple[float, ...] = ()
     """For a network, the `eps` of each further round of training under attack."""
-    boosts: tuple[Ensemble, ...] = ()
-    """For an anomaly detector, trees whose totals are added to its score."""
+    attacks: Rows | None = None
+    """Presumed attacks. An anomaly detector learns their like, and that of any among `rows`."""
     contamination: float | None = None
     """The share of attacks that a sanitiser estimates the normal traffic to have had."""
+    contamination_range: tuple[float, float] | None = None
+    """The least and the most that the share can be."""
 
     def adding(self, rows: Rows) -> Self:
         """This plan with more rows to train on."""
         return replace(self, rows=self.rows + rows)
 
+    def knowing(self, attacks: Rows) -> Self:
+        """This plan with more examples of attacks."""
+        return replace(self, attacks=self.attacks + attacks if self.attacks else attacks)
+
     def detector(self) -> Detector:
         """The detector that this plan gives. It is cached and shared, so do not change it."""
-        context, choice = self.defender.context, self.defender.detector
+        context = self.defender.context
         if self.adversarial_rounds:
             return context.seeded(("round", len(self.adversarial_rounds) - 1), self._last_round)
-        options = {"name": choice.name, **dict(choice.options), **dict(self.options)}
-        rows = replace(self.rows, x=self._hide(self.rows.x)) if self.hidden_columns else self.rows
-        detector = context.fit(DETECTORS.choose(options), rows, self.defender.columns)
+        detector = self._fit(self.rows)
         if self.guards:
             return cast(TreeClassifier, detector).guarded(self.guards)
-        if not self.boosts:
+        if not isinstance(detector, AnomalyDetector):
             return detector
-        trees = Ensemble.weighted([(boost, 1) for boost in self.boosts])
-        sample = rows.x[:: len(rows) // _BOOST_SCALE_ROWS + 1]
-        return cast(AnomalyDetector, detector).boosted(trees, sample)
+        if not (attacks := self.knowing(self.rows[self.rows.y]).attacks):
+            return detector
+        return detector.knowing(context.seeded("known attacks", self._trees_for, attacks))
 
     def target(self) -> Target:
         """The plan's detector, for the defender to attack."""
         defender = self.defender
         return Target(self.detector(), defender.constraints, self.rows.recorded, defender.context)
+
+    def _fit(self, rows: Rows) -> Detector:
+        defender, choice = self.defender, self.defender.detector
+        options = {"name": choice.name, **dict(choice.options), **dict(self.options)}
+        rows = replace(rows, x=self._hide(rows.x)) if self.hidden_columns else rows
+        detector = defender.context.fit(DETECTORS.choose(options), rows, defender.columns)
+        if self.hidden_columns and isinstance(detector, AnomalyDetector):
+            return detector.ignoring(self._is_hidden)
+        return detector
+
+    def _trees_for(self, attacks: Rows, rng: np.random.Generator) -> Ensemble:
+        normal = self.rows[~self.rows.y]
+        attacks, normal = (replace(rows, x=self._hide(rows.x)) for rows in (attacks, normal))
+        return trees_for(attacks, normal, self._fit, rng)
 
     def _last_round(self, rng: np.random.Generator) -> Detector:
         *earlier, eps = self.adversarial_rounds
@@ -107,4 +124,8 @@ class Plan:
 
     def _hide(self, x: Matrix) -> Matrix:
         """No classifier makes use of a column that was constant in its training."""
-        return np.where(np.isin(np.arange(x.shape[1]), [*self.hidden_columns]), np.float32(0), x)
+        return np.where(self._is_hidden, np.float32(0), x)
+
+    @property
+    def _is_hidden(self) -> Mask:
+        return np.isin(np.arange(self.rows.x.shape[1]), [*self.hidden_columns])

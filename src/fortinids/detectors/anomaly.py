@@ -44,40 +44,55 @@ class AnomalyDetector(Detector):
         self.threshold_ = conformal_threshold(self.suspicion(X), false_alarms)
         return self
 
-    def boosted(self, trees: Ensemble, normal: Matrix) -> Self:
-        """A copy that adds the total of `trees` to its score, scaled by that of `normal` rows."""
-        middle, high = np.quantile(self.suspicion(normal), [0.5, 0.99])
+    def ignoring(self, hidden: Mask) -> Self:
+        """A copy that takes the `hidden` columns for 0, as they must have been in its training."""
         twin = copy.copy(self)
-        twin.boost_ = trees, np.array([middle, max(high - middle, 1e-9)])
+        twin.hidden_ = hidden
+        return twin
+
+    def knowing(self, attacks: Ensemble) -> Self:
+        """A copy that scores a row no lower than the total of some trees, which know `attacks`."""
+        twin = copy.copy(self)
+        twin.known_attacks_ = attacks
         return twin
 
     def suspicion(self, X: ArrayLike) -> Scores:
         x = self._rows(X)
+        if hasattr(self, "hidden_"):
+            x = x * ~self.hidden_
         scores = self._suspicion(x)
-        if not hasattr(self, "boost_"):
-            return scores
-        trees, (middle, spread) = self.boost_
-        boosted: Scores = np.arcsinh((scores - middle) / spread) + trees.total(x)
-        return boosted
+        if hasattr(self, "boost_"):  # Only files of format 1 have these trees.
+            trees, (middle, spread) = self.boost_
+            scores = np.arcsinh((scores - middle) / spread) + trees.total(x)
+        if hasattr(self, "known_attacks_"):
+            scores = np.maximum(scores, self.known_attacks_.total(x))
+        return scores
 
     def arrays(self) -> Arrays:
-        if not hasattr(self, "boost_"):
-            return super().arrays()
-        trees, scale = self.boost_
-        added = {f"boost/{name}": array for name, array in vars(trees).items()}
-        return super().arrays() | added | {"boost scale": scale}
+        arrays = dict(super().arrays())
+        if hasattr(self, "hidden_"):
+            arrays["hidden columns"] = self.hidden_
+        if hasattr(self, "boost_"):
+            arrays |= _stored("boost/", self.boost_[0]) | {"boost scale": self.boost_[1]}
+        if hasattr(self, "known_attacks_"):
+            arrays |= _stored("known attacks/", self.known_attacks_)
+        return arrays
 
     def restore(self, arrays: Arrays, columns: int) -> Self:
+        if "hidden columns" in arrays:
+            self.hidden_ = arrays["hidden columns"].astype(bool).reshape(columns)
         if "boost scale" in arrays:
-            self.boost_ = Ensemble(**under("boost/", arrays)), arrays["boost scale"].reshape(2)
-            self.boost_[0].check(columns)
+            self.boost_ = _trees("boost/", arrays, columns), arrays["boost scale"].reshape(2)
+        if under("known attacks/", arrays):
+            self.known_attacks_ = _trees("known attacks/", arrays, columns)
         return super().restore(arrays, columns)
 
     def decision_function(self, X: ArrayLike) -> Scores:
         return self.suspicion(X)
 
     def _fit(self, x: Matrix, y: Mask) -> None:
-        vars(self).pop("boost_", None)  # It was scaled to the scores of an earlier fit.
+        for of_earlier_fit in "hidden_", "boost_", "known_attacks_":
+            vars(self).pop(of_earlier_fit, None)
         self._fit_normal(x[~y] if y.any() else x)
 
     @abstractmethod
@@ -87,3 +102,13 @@ class AnomalyDetector(Detector):
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+
+def _stored(prefix: str, trees: Ensemble) -> Arrays:
+    return {prefix + name: array for name, array in vars(trees).items()}
+
+
+def _trees(prefix: str, arrays: Arrays, columns: int) -> Ensemble:
+    trees = Ensemble(**under(prefix, arrays))
+    trees.check(columns)
+    return trees

@@ -96,6 +96,7 @@ def fit(
         "compared_senders": screening.senders,
         "held_back_rows": held.height,
         "contamination": plan.contamination,
+        "contamination_range": plan.contamination_range and list(plan.contamination_range),
         "false_alarms": rate,
     }
     model = Model.of(defender.schema, encoder, detector, threshold, training)

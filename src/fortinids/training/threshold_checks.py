@@ -38,9 +38,8 @@ def check_threshold(model: Model, source: str, *, is_adjustable: bool = True) ->
     is_unverified = not facts["trusted_calibration_rows"]
     repaired = (facts["dropped_rows"] + facts["relabelled_rows"]) / facts["rows"]
     doubted = repaired if is_classifier else facts["contamination"] or 0
-    # An estimate of contamination from so few rows can be out by about three of them.
-    margin = 0 if is_classifier else 3 / max(trusted, 1)
-    if is_unverified and trusted and doubted > max(rate, margin):
+    at_least = repaired if is_classifier else (facts["contamination_range"] or [0])[0]
+    if is_unverified and trusted and at_least > rate:
         more = f"Verify {needed - trusted:,} more"
         raise InputError(
             f"{source}: about {percent(doubted)} of the flows seem to be poison, so only trusted "
