@@ -55,7 +55,7 @@ def test_copies_of_trusted_rows_are_never_tested_on(unlabelled):
 
 def test_an_unlabelled_audit_ships_a_model_that_the_review_defends(quick_audit, tmp_path):
     audit = fortinids.audit(UNLABELLED, tmp_path, trusted=reviewed("benign"), seeds=1)
-    assert audit.summary["recommended"]["defence"] == "contrast"
+    assert audit.summary["recommended"]["defence"].startswith("contrast + ")
     assert fortinids.evaluate(audit.model, LOG.tail(1000)).auroc > 0.8
 
 

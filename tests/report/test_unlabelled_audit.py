@@ -20,7 +20,7 @@ def test_simulated_attacks_are_called_so_and_the_oddest_flow_is_found(tmp_path):
     assert (first["row"], first["identity"]["uid"]) == (len(NORMAL), "<b>odd")
     assert first["reasons"][0]["feature"] in {"orig_bytes", "orig_ip_bytes"}
     assert "&lt;b&gt;odd" in page
-    (planted,) = (f for f in summary["verdict"]["findings"] if f["kind"] == "contamination")
+    (planted,) = (f for f in summary["verdict"]["findings"] if "planted" in f["threat"])
     assert planted["threat"].startswith("If the training data were poisoned: attacks planted as 5%")
     assert planted["defence_shipped"] is False
     assert "does not have this defence. It needs verified flows" in planted["remedy"]

@@ -13,6 +13,7 @@ DEFENCES: Registry[Defence] = Registry(
         "host-limit": "fortinids.defences.screens:HostLimit",
         "hold-back": "fortinids.defences.screens:HoldBack",
         "contrast": "fortinids.defences.contrast:Contrast",
+        "sender-mask": "fortinids.defences.sender_mask:SenderMask",
         "trimming": "fortinids.defences.trimming:Trimming",
         "ejection": "fortinids.defences.trimming:Ejection",
         "cluster-filter": "fortinids.defences.cluster_filter:ClusterFilter",
@@ -27,12 +28,9 @@ DEFENCES: Registry[Defence] = Registry(
 def default_defences(
     *, labelled: bool, trusted: bool, moves: bool, hosts: bool = False
 ) -> tuple[Choice, ...]:
-    """The best defences for flows that have labels, trusted rows, known moves and hosts, or not.
-
-    Every blind defence of unlabelled traffic costs too much on clean data to be a default.
-    """
+    """The best defences for flows that have labels, trusted rows, known moves and hosts, or not."""
     if labelled:
         names = ["label-repair", "hardening"] if moves else ["label-repair"]
     else:
-        names = ["contrast"] * trusted + ["host-limit"] * hosts
+        names = ["contrast"] * trusted + ["host-limit"] * hosts + ["sender-mask"] * moves
     return tuple(Choice(name=name) for name in names)

@@ -46,9 +46,9 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     first = next(iter(outcomes))
     labelled = first.recipe.needs_labels
     moves = moves_in(flows, first.protocol.attacker) is not None
-    required = {
-        step.name for step in default_defences(labelled=labelled, trusted=False, moves=moves)
-    }
+    # No defence of an anomaly detector changes it enough to be tried with each of them.
+    decisive = default_defences(labelled=True, trusted=False, moves=moves) if labelled else ()
+    required = {step.name for step in decisive}
     candidates: dict[Recipe, list[Trial]] = defaultdict(list)
     for trial in outcomes:
         if required <= {step.name for step in trial.recipe.defences}:
@@ -62,10 +62,10 @@ def recommend(outcomes: Mapping[Trial, Outcome], flows: Flows) -> Entry:
     )
 
     trusted = len(given_as("trusted", flows)) > 0
-    further = [step for step in best.recipe.defences if step.name not in required]
     hosts = not labelled and can_limit_hosts(Split.of(flows), Context(best.seed))
     usual = default_defences(labelled=labelled, trusted=trusted, moves=moves, hosts=hosts)
-    defences = *usual, *further
+    names = {step.name for step in usual}
+    defences = *usual, *(step for step in best.recipe.defences if step.name not in names)
     evasions = default_evasions(DETECTORS.find(best.recipe.detector.name), moves=moves)
     test_rows = _MAX_GIVEN_TEST_ROWS if len(given_as("test", flows)) else _MAX_TEST_ROWS
     final = Trial(

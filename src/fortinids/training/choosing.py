@@ -69,7 +69,7 @@ def defended(
 
 def _default_defences(split: Split, recipe: Recipe, context: Context) -> list[str]:
     flows, labelled = split.training, recipe.needs_labels
-    moves = labelled and moves_in(flows, recipe.threat.attacker) is not None
+    moves = moves_in(flows, recipe.threat.attacker) is not None
     if (
         labelled
         and not moves
