@@ -57,7 +57,8 @@ def _coded(origin: Origin, values: list[object]) -> Origin:
     if not origin.is_unchanged or len(numbers) < len(values):
         raise NoTrees(f"it changes {origin.source!r} before it encodes it. Encode it first")
     # On its way a number may be rounded to float32, and cut to a whole one.
-    whole = np.float32([n + step for n in filter(math.isfinite, numbers) for step in (-1, 0, 1)])
+    near = [n + step for n in filter(math.isfinite, numbers) for step in (-1, 0, 1)]
+    whole = np.array(near, np.float32)
     halfway = [(np.nextafter(whole, end).astype(float) + whole) / 2 for end in (-np.inf, np.inf)]
     return origin._replace(points=tuple(np.unique([whole, *halfway]).tolist()), is_unchanged=False)
 
