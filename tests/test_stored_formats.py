@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import fortinids
-from fortinids.model.file import unpack
+from fortinids.model.file import FORMAT_VERSION, Manifest, unpack
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -75,3 +75,12 @@ def test_a_stored_model_opens_whole(path):
     assert again.options.items() >= manifest.options.items()
     for field in manifest.model_fields_set - {"format_version", "written_by", "options"}:
         assert getattr(again, field) == getattr(manifest, field)
+
+
+def test_the_stored_models_of_this_format_hold_every_part():
+    """If not, run tests/fixtures/write_current.py, with a model that has the new part."""
+    stored = list(map(unpack, FIXTURES.glob(f"format-{FORMAT_VERSION}/*.fnids")))
+    filled = {name for manifest, _ in stored for name, value in manifest if value}
+    assert filled == set(Manifest.model_fields)
+    parts = {name.removeprefix("detector/").split("/")[0] for _, each in stored for name in each}
+    assert parts >= {"guard-0", "hidden columns", "known attacks", "profile", "patterns"}
