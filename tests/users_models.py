@@ -124,6 +124,17 @@ def forest_of_families():
 
 
 @case(TREES)
+def forest_on_dummies():
+    names = pd.get_dummies(TRAIN[MIXED]).columns
+
+    def with_dummies(frame):
+        return pd.get_dummies(frame[MIXED]).reindex(columns=names, fill_value=False)
+
+    forest = ensemble.ExtraTreesClassifier(5, max_depth=6, random_state=0)
+    return classifier(forest, names, prepare=with_dummies)
+
+
+@case(TREES)
 def tree_whose_benign_class_is_second():
     names = Y.map({0: "BENIGN", 1: "ATTACK"})
     search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [5]}, cv=2)

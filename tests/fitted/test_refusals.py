@@ -1,14 +1,16 @@
 """What cannot be known is refused, and the remedy that the refusal names is enough."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import torch
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from support import as_zeek_log
 from users_models import CASES, COMPLETE, GAPPED, TEST, TRAIN, Y
 
 import fortinids
@@ -119,3 +121,26 @@ def test_compare_sets_a_users_model_beside_ours():
     assert found.new.alerts == ours.predict(TEST).sum()
     with pytest.raises(InputError, match="Leave out threshold"):
         fortinids.score(Fitted(ours, threshold=0.1), TEST)
+
+
+def test_scaled_flows_can_be_scored_but_not_attacked():
+    scaled = TEST.assign(**{name: TEST[name] / 7.5 for name in COMPLETE})
+    assert fortinids.evaluate(tree(), scaled).rows == len(TEST)
+    with pytest.raises(InputError, match="seems to have been scaled"):
+        fortinids.attack(tree(), scaled)
+
+
+def test_a_column_is_not_taken_for_one_of_nearly_the_same_name():
+    table = X.assign(**{"Protocol%": Y})
+    with pytest.raises(InputError, match="a name of its own"):
+        fortinids.score(tree(table[["Protocol%"]]), table)
+
+
+def test_a_zeek_log_gives_a_model_the_dashes_that_it_has_learnt(tmp_path):
+    table = fortinids.simulate(200, dialect="zeek")
+    (tmp_path / "conn.log").write_text(as_zeek_log(table))
+    for service in table["service"], table["service"].fill_null("-"):
+        model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier())
+        model.fit(pd.DataFrame({"service": service.to_list()}), table["service"].is_null())
+        alerts = fortinids.score(model, tmp_path / "conn.log")["alert"]
+        assert alerts.to_list() == table["service"].is_null().to_list()

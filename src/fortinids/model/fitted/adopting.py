@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError
-from fortinids.flows import FlowReader, Sources
+from fortinids.flows import FlowReader, Flows, Sources
 from fortinids.internal.arrays import Scores
 from fortinids.model.fitted.columns import Available
 from fortinids.model.fitted.detector import FittedDetector
@@ -47,8 +47,10 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
     columns = available.inputs_of(predictor, given.columns)
     schema = available.schema(columns, for_moves=for_moves)
     blocks = FlowReader(schema).blocks(available.sources)
-    first = next(block.features for block in blocks if len(block))
-    sample = first.gather_every(first.height // _TRIAL_ROWS + 1)
+    first = next(filter(len, blocks))
+    sample = first.features.gather_every(len(first) // _TRIAL_ROWS + 1)
+    if for_moves:
+        _check_unscaled(first)
     feed, width = _working_feed(predictor, columns, sample)
     table = feed.table(sample)
     output = feed.ask(predictor.output, table)
@@ -56,7 +58,7 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
     encoder = VerbatimEncoder(
         numbers=dict.fromkeys(schema.numbers, 0),
         categories=dict.fromkeys(schema.categories, ()),
-        reads=tuple(dict.fromkeys(column.source for column in columns if not column.is_text)),
+        reads=tuple(dict.fromkeys(column.source for column in columns if not column.reads_text)),
     )
     reading = stated.settled(predictor.title, width)
     detector = FittedDetector(
@@ -69,6 +71,16 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
         available.warn_of_order(predictor.title, columns)
     _check_independent(detector, table, scores)
     return AdoptedModel(schema, encoder, detector.name_columns(encoder.names), {})
+
+
+def _check_unscaled(flows: Flows) -> None:
+    packets = flows.connections["packets_sent"].drop_nulls()
+    if (packets % 1 > 0).sum() > len(packets) / 2:
+        raise InputError(
+            f"{flows.account.source} has fractions of packets, so it seems to have been scaled. An "
+            "attacker's moves need flows as the sensor wrote them. Give those, and give the scaler "
+            "as Fitted(model, preprocess=...)."
+        )
 
 
 def _working_feed(

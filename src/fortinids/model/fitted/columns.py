@@ -23,6 +23,7 @@ from fortinids.model.fitted.predictor import UNRECORDED, Predictor
 from fortinids.model.fitted.table import Column
 
 _SAMPLE_ROWS, _FEW_VALUES = 20_000, 10
+_UNSET = "-"
 _FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
 # As pandas, skl2onnx and polars tell equal names apart.
 _REPEAT = re.compile(r"(\.\d+|_\d|_duplicated_\d+)$")
@@ -46,8 +47,8 @@ class Available:
         self._cells = records.cells(dict.fromkeys(range(len(self._header)), Use.TEXT), _SAMPLE_ROWS)
         first = self.sources[0]
         self._pandas_types = list(first.dtypes) if hasattr(first, "iloc") else []
-        is_frame = hasattr(first, "iloc") or isinstance(first, pl.DataFrame)
-        self._spellings = list(map(str, first.columns)) if is_frame else self._header
+        self._is_frame = hasattr(first, "iloc") or isinstance(first, pl.DataFrame)
+        self._spellings = list(map(str, first.columns)) if self._is_frame else self._header
 
     def inputs_of(self, predictor: Predictor, stated: Sequence[str]) -> list[Column]:
         """The inputs of a model. `stated` are their names, if the user gives any."""
@@ -61,13 +62,18 @@ class Available:
         if stated and sorted(map(self._key, stated)) == sorted(map(self._key, own)):
             stated = own  # Its own names settle the order.
         names = stated or own or self.likely_inputs(predictor) or self._unnamed(predictor)
-        keys = [self._find(name, title) for name in names]
-        for key in (key for key, uses in Counter(keys).items() if uses > 1):
-            self._check_repeats_agree(key)
-        return [
-            self._column(predictor, at, own[at] if own else name, key)
-            for at, (name, key) in enumerate(zip(names, keys, strict=True))
-        ]
+        dummies = self._dummies(names)
+        keys = [None if name in dummies else self._find(name, title) for name in names]
+        inputs = []
+        for at, (name, key) in enumerate(zip(names, keys, strict=True)):
+            spelt = own[at] if own else name
+            if key is None:
+                inputs.append(dummies[name]._replace(name=spelt))
+                continue
+            if keys.count(key) > 1 or self._is_later_spelling(name, key):
+                self._check_repeats_agree(key)
+            inputs.append(self._column(predictor, at, spelt, key))
+        return inputs
 
     def likely_inputs(self, predictor: Predictor) -> Sequence[str]:
         names = predictor.likely_columns
@@ -76,8 +82,8 @@ class Available:
 
     def schema(self, inputs: Sequence[Column], *, for_moves: bool) -> Schema:
         """What to read. `for_moves` adds every other measurement, from which moves are made."""
-        texts = dict.fromkeys(column.source for column in inputs if column.is_text)
-        numbers = dict.fromkeys(column.source for column in inputs if not column.is_text)
+        texts = dict.fromkeys(column.source for column in inputs if column.reads_text)
+        numbers = dict.fromkeys(column.source for column in inputs if not column.reads_text)
         for key, role in self._match.features.items() if for_moves else ():
             if (name := self._matcher.names[key]) in numbers or name in texts:
                 continue
@@ -144,6 +150,28 @@ class Available:
             )
         return key
 
+    def _dummies(self, names: Sequence[str]) -> dict[str, Column]:
+        """The inputs that are named as `get_dummies` names them, such as "proto_tcp"."""
+        lacking = [name for name in names if self._key(name) not in self._matcher.names]
+        found: dict[str, Column] = {}
+        # Of two columns such as "conn" and "conn_state", the longer has the last word.
+        for key, at in sorted(self._places.items(), key=lambda item: len(item[0])):
+            prefix = f"{self._spellings[at]}_"
+            values = {
+                name: name.removeprefix(prefix) for name in lacking if name.startswith(prefix)
+            }
+            if not values or key in self._match.labels or self._is_number(key):
+                continue
+            if self._sample(key).cast(pl.String).is_in(list(values.values())).any():
+                source = self._matcher.names[key]
+                found |= {n: Column(n, source, np.dtype(bool), None, v) for n, v in values.items()}
+        return found
+
+    def _is_later_spelling(self, name: str, key: str) -> bool:
+        """Whether the name is that of a column which reading takes for a repeat, as "bytes%" is."""
+        places = [at for at, spelt in enumerate(self._header) if spelt == name.strip()]
+        return bool(places) and self._key(name) == key and places[0] > self._places[key]
+
     def _check_repeats_agree(self, key: str) -> None:
         """Only the first of the columns that share a name is read, and it stands for them all."""
         places = [at for at, name in enumerate(self._header) if self._key(name) == key]
@@ -174,9 +202,18 @@ class Available:
                 f"{predictor.title} has not recorded the categories of {name!r}. Give the flows as "
                 "a pandas frame in which that column has the dtype that it was fitted on."
             )
+        if is_text is False and self._sample(key).count() and not self._is_number(key):
+            raise InputError(
+                f"{predictor.title} takes {name!r} as a number, and {self.file} has text there. "
+                "Give the step that encoded it as Fitted(model, preprocess=...)."
+            )
         is_text = not self._is_number(key) if is_text is None else is_text
         dtype = _TEXT if is_text else _number_type(self._sample(key))
-        return Column(name, self._matcher.names[key], dtype, categorical)
+        # A model that has not learnt a log's dash was fitted on a table that had it as missing.
+        learnt = predictor.encoded.get(name, predictor.encoded.get(at, [_UNSET]))
+        is_blank = is_text and not self._is_frame and _UNSET not in learnt
+        blank = _UNSET if is_blank else None
+        return Column(name, self._matcher.names[key], dtype, categorical, blank=blank)
 
     def _in_pandas(self, key: str) -> bool:
         return bool(self._pandas_types) and key in self._places

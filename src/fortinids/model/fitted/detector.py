@@ -48,7 +48,7 @@ class FittedDetector(Detector):
 
     def table(self, x: Matrix) -> Table:
         """The flows that some encoded rows stand for, in a form that the model can take."""
-        return Table(self.feed.columns, self.tolerance.cells(x)[0])
+        return Table.of(self.feed.columns, self.tolerance.cells(x)[0])
 
     def suspicion(self, X: ArrayLike) -> Scores:
         return self._suspicion(np.asarray(X))
@@ -60,7 +60,7 @@ class FittedDetector(Detector):
             cells, is_refused = self.tolerance.cells(x[rows])
             highest = 1 if self.reading.gives_probability else LARGEST_FLOAT
             scores[rows] = np.where(
-                is_refused, highest, self.scores(Table(self.feed.columns, cells))
+                is_refused, highest, self.scores(Table.of(self.feed.columns, cells))
             )
         return scores
 

@@ -34,7 +34,7 @@ class Feed:
         return [column.source for column in self.columns]
 
     def table(self, features: pl.DataFrame) -> Table:
-        return Table(self.columns, cells_in(features, self.sources))
+        return Table.of(self.columns, cells_in(features, self.sources))
 
     def ask(self, question: Callable[[Any], T], table: Table) -> T:
         """Call a function on the model's inputs. If the user's code fails, say so."""
@@ -69,7 +69,7 @@ class Feed:
             )
         else:
             remedy = (
-                f"It got {len(table.names)} columns: {listing(table.names, most=3)}. Name others "
+                f"It got {listing(table.names, most=3)}. Name others "
                 f"with {stating('columns')}, and give any step that comes before it as preprocess."
             )
         return InputError(f"{self.predictor.title} {fault} on these flows. {remedy}")

@@ -1,7 +1,7 @@
 """The base class of adapters: how one kind of model is asked, and what it knows of itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Predictor(ABC):
     """How many inputs it has, if it knows."""
     is_text: Mapping[str | int, bool] = {}
     """For the inputs whose type it knows, by name or position: whether they are text."""
+    encoded: Mapping[str | int, Sequence[Any]] = {}
+    """The inputs that an encoder of categories takes, each with the values that it has learnt."""
     categorical: Mapping[str | int, Any] = {}
     """The inputs that must be categories of pandas, each with its dtype."""
     forms: tuple[Form, ...] = ("array",)

@@ -65,7 +65,11 @@ def describe_inputs(predictor: Predictor, estimator: Any) -> None:
     first, frames = steps[0], frame_forms()
     names = tuple(map(str, getattr(first, "feature_names_in_", ())))
     predictor.columns, predictor.width = names, getattr(first, "n_features_in_", None) or None
-    predictor.is_text = {names[at] if names else at: text for at, text in _text_inputs(steps)}
+    predictor.encoded = {names[at] if names else at: known for at, known in _encoded_inputs(steps)}
+    predictor.is_text = {
+        key: any(isinstance(value, str) for value in known)
+        for key, known in predictor.encoded.items()
+    }
     if names and hasattr(first, "transformers_"):  # It does not ask for those that it drops.
         used = {at for _, positions in parts_of(first) for at in positions}
         predictor.columns = tuple(names[at] for at in sorted(used))
@@ -76,15 +80,15 @@ def describe_inputs(predictor: Predictor, estimator: Any) -> None:
         predictor.forms = ("array",) if predictor.width else (frames[0], "array", *frames[1:])
 
 
-def _text_inputs(steps: list[Any]) -> Iterator[tuple[int, bool]]:
-    """For each input that an encoder of categories takes, whether those are text."""
+def _encoded_inputs(steps: list[Any]) -> Iterator[tuple[int, list[Any]]]:
+    """Each input that an encoder of categories takes, with those categories."""
     first = next((step for step in steps if type(step).__name__ != "SimpleImputer"), None)
     if hasattr(first, "transformers_"):
         for part, positions in parts_of(first):
-            yield from ((positions[at], text) for at, text in _text_inputs(steps_of(part)))
+            yield from ((positions[at], known) for at, known in _encoded_inputs(steps_of(part)))
     elif isinstance(categories := getattr(first, "categories_", None), list):
-        for at, values in enumerate(categories[: getattr(steps[0], "n_features_in_", 0)]):
-            yield at, any(isinstance(value, str) for value in values)
+        # An imputer before it may have added columns that mark what was missing.
+        yield from enumerate(map(list, categories[: getattr(steps[0], "n_features_in_", 0)]))
 
 
 def _method_of(estimator: Any, last: Any) -> tuple[str, Output]:

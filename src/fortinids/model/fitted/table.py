@@ -23,10 +23,23 @@ class Column(NamedTuple):
     """What the user's own table has, since rounding depends on it. Text is `object`."""
     categorical: Any = None
     """The pandas dtype of a column that the model takes as a category."""
+    dummy_for: str | None = None
+    """For an input that `get_dummies` has made: the text in the source that sets it."""
+    blank: str | None = None
+    """A text that stands for a missing one."""
 
     @property
     def is_text(self) -> bool:
         return self.dtype.kind == "O"
+
+    @property
+    def reads_text(self) -> bool:
+        return self.is_text or self.dummy_for is not None
+
+    def values_in(self, source: NDArray[Any]) -> NDArray[Any]:
+        if self.dummy_for is not None:
+            return np.asarray(source == self.dummy_for, np.float64)
+        return source if self.blank is None else np.where(source == self.blank, np.nan, source)
 
     @property
     def floating(self) -> np.dtype[Any]:
@@ -41,6 +54,12 @@ class Table:
     columns: Sequence[Column]
     values: Sequence[NDArray[Any]]
     """For each column, float64 or Python's strings."""
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], cells: Sequence[NDArray[Any]]) -> Self:
+        """From the cells of each column's source."""
+        pairs = zip(columns, cells, strict=True)
+        return cls(columns, [column.values_in(source) for column, source in pairs])
 
     def __len__(self) -> int:
         return len(self.values[0])

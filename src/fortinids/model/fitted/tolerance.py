@@ -36,7 +36,7 @@ class Tolerance:
         cells = self._encoder.cells(x, self._feed.sources, self.states_of)
         is_refused = np.zeros(len(x), bool)
         for at, column in enumerate(self._feed.columns):
-            if column.is_text:
+            if column.reads_text:
                 codes = x[:, self._encoder.position(column.source)]
                 is_unknown = np.isin(codes, self._refused(column.source, codes))
                 cells[at][is_unknown] = self._usual[at][0]
@@ -85,4 +85,4 @@ class Tolerance:
         rows = max(map(len, values.values()), default=1)
         pairs = zip(self._feed.sources, self._usual, strict=True)
         cells = [np.resize(values.get(source, usual), rows) for source, usual in pairs]
-        return self._feed.takes(Table(self._feed.columns, cells))
+        return self._feed.takes(Table.of(self._feed.columns, cells))

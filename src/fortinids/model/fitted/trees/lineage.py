@@ -51,6 +51,8 @@ def origins_of(columns: Sequence[Column], steps: Sequence[Any]) -> list[Origin]:
 
 
 def _origin_in(column: Column) -> Origin:
+    if column.dummy_for is not None:
+        return Origin(column.source, (), texts=(column.dummy_for,))
     if (categories := getattr(column.categorical, "categories", None)) is None:
         return Origin(column.source, () if column.is_text else None)
     return Origin(column.source, _finite(categories), texts=_texts(categories))

@@ -79,10 +79,10 @@ class Preprocessing:
         feed, encoder, cells = self.detector.feed, self.detector.encoder, []
         for column, usual in zip(feed.columns, self._usual.values, strict=True):
             chosen: Any = values.get(column.source)
-            if chosen is not None and column.is_text:
+            if chosen is not None and column.reads_text:
                 chosen = encoder.vocabulary(column.source).decode(chosen)
             cells.append(np.resize(usual if chosen is None else chosen, rows))
-        inputs = Table(feed.columns, cells).in_form(feed.form)
+        inputs = Table.of(feed.columns, cells).in_form(feed.form)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for step in self._steps:
                 inputs = step.transform(inputs)
@@ -214,7 +214,8 @@ class Partition:
         """Each code is a stretch, and those between stand for any text that has none yet."""
         vocabulary = self._steps.detector.encoder.vocabulary(source)
         told_apart = [origin.texts for origin in self._origins if origin.source == source]
-        for text in {text for texts in told_apart for text in texts or ()}:
+        blanks = [column.blank for column in self._steps.detector.feed.columns if column.blank]
+        for text in {text for texts in (*told_apart, blanks) for text in texts or ()}:
             vocabulary.code(text)
         other, codes = vocabulary.code(_ANY_OTHER), sorted(map(float, vocabulary.texts))
         values = np.full(2 * len(codes) + 1, float(other))
