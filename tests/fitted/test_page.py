@@ -1,6 +1,7 @@
 """The two audits on the manual's page about users' models.
 
-They are fenced as `py`, so that they run here, word for word, with fewer experiments of our own.
+They are fenced as `py`, so that they run here, word for word, but beside an undefended model of
+ours. Training the defended one would take ten times as long, and tests/report does that.
 """
 
 import re
@@ -20,12 +21,13 @@ BLOCKS = dict(
 
 @pytest.mark.parametrize("title", BLOCKS)
 def test_a_fitted_model_gets_its_report(title, monkeypatch, tmp_path, capsys):
-    experiment = {"defences": ["label-repair"], "evasions": ["moves-random"], "controls": False}
+    experiment = {"evasions": ["moves-random"], "controls": False}
     spec = Spec(protocol={"validation_share": 0.15}, experiment=[experiment])
     monkeypatch.setattr("fortinids.studies.run.load_spec", lambda _: (spec, None))
+    monkeypatch.setattr("fortinids.studies.recommend.default_defences", lambda **_: ())
     run_trials_inline(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    for seed, (name, rows) in enumerate({"flows.csv": 700, "test.csv": 150}.items()):
+    for seed, (name, rows) in enumerate({"flows.csv": 500, "test.csv": 100}.items()):
         fortinids.simulate(rows, seed=seed).drop("Timestamp").write_csv(name)
     exec(BLOCKS[title], names := {})
     headline, report = capsys.readouterr().out.splitlines()

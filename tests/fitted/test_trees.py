@@ -102,7 +102,7 @@ def test_a_disguise_gives_a_model_no_value_that_it_cannot_take():
 def test_an_attack_on_zeek_flows_is_the_real_models_and_is_bounded_by_the_proof(
     unknown, tmp_path, caplog
 ):
-    table = fortinids.simulate(400, dialect="zeek")
+    table = fortinids.simulate(200, dialect="zeek")
     numbers, texts = ["orig_pkts", "resp_pkts", "resp_bytes"], ["proto", "conn_state"]
     encoder = make_column_transformer(
         (pre.OneHotEncoder(handle_unknown=unknown), texts), ("passthrough", numbers)

@@ -21,6 +21,10 @@ from fortinids.model.fitted.table import Table
 from fortinids.model.fitted.trees.forest import Cells, Forest, Split, below
 from fortinids.model.fitted.trees.lineage import Origin
 
+Ranks = NDArray[np.uint64]
+
+_RANK_OF_ZERO = np.uint64(2**63)
+_ROWS_IN_A_CALL = 1024
 _AROUND_ZERO = [below(0), 0.0]
 _ANY_OTHER = "(any other text)"
 _SIDES = -math.inf, math.inf
@@ -115,7 +119,7 @@ class Partition:
         return rounded + [(split.feature, edge, False) for edge in self._blanks]
 
     def _find_crossings(self, splits: list[Split]) -> dict[tuple[int, float, bool], float | None]:
-        """For each edge, the last number before it is crossed. All are bisected at once."""
+        """For each edge, the last number before it is crossed. All are sought at once."""
         edges = list(dict.fromkeys(edge for split in splits for edge in self._edges(split)))
         if not edges:
             return {}
@@ -127,26 +131,31 @@ class Partition:
         for own in places.values():
             row_at[own] = np.arange(len(own))
 
-        def is_over(ranks: NDArray[np.int64]) -> Mask:
+        def is_over(ranks: Ranks) -> Mask:
+            """For several numbers for each edge, of shape (edges, numbers)."""
             numbers = _number_at(ranks)
-            values = {source: numbers[own] for source, own in places.items()}
-            cells = self._steps.features(values, wanted.tolist())[0][row_at, feature_at]
-            if np.isnan(cells).any():
-                raise NoTrees(
-                    f"its steps make some values of {sources[np.isnan(cells)][0]} missing"
-                )
-            return np.where(are_rounded, self._forest.rounded(cells), cells) > levels
+            values = {source: numbers[own].ravel() for source, own in places.items()}
+            cells = self._steps.features(values, wanted.tolist())[0]
+            cells = cells.reshape(-1, ranks.shape[1], len(wanted))[row_at, :, feature_at]
+            if (is_lost := np.isnan(cells).any(axis=1)).any():
+                raise NoTrees(f"its steps make some values of {sources[is_lost][0]} missing")
+            seen = np.where(are_rounded[:, None], self._forest.rounded(cells), cells)
+            return np.asarray(seen > levels[:, None])
 
-        floors = {source: self._floor(source) for source in places}
-        low = _rank_of(np.array([max(floors[s], -LARGEST_COUNTER) for s in sources])) + 1
+        floors = {source: max(self._floor(source), -LARGEST_COUNTER) for source in places}
+        low = _rank_of(np.array([floors[source] for source in sources])) + np.uint64(1)
         high = _rank_of(np.full(len(edges), LARGEST_COUNTER))
-        at_first = is_over(low)
-        is_crossed = at_first != is_over(high)
-        while (low + 1 < high).any():
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)  # Their sum would overflow.
-            is_before = is_over(middle) == at_first
-            low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
-        found = zip(edges, _number_at(low).tolist(), is_crossed, strict=True)
+        # A call costs far more than a row, so each one cuts the stretch in many parts.
+        parts = np.uint64(np.clip(_ROWS_IN_A_CALL // (row_at.max() + 1), 2, 256))
+        shares, rows = np.arange(1, parts, dtype=np.uint64), np.arange(len(edges))
+        at_first, at_last = is_over(np.column_stack([low, high])).T
+        while (high - low > 1).any():
+            step = (high - low - np.uint64(1)) // parts + np.uint64(1)
+            inner = np.minimum(low[:, None] + step[:, None] * shares, high[:, None])
+            before = (is_over(inner) == at_first[:, None]).cumprod(axis=1).sum(axis=1)
+            ends = np.column_stack([low, inner, high])
+            low, high = ends[rows, before], ends[rows, before + 1]
+        found = zip(edges, _number_at(low).tolist(), at_first != at_last, strict=True)
         return {edge: cut if crosses else None for edge, cut, crosses in found}
 
     def _floor(self, source: str) -> float:
@@ -236,10 +245,13 @@ def _around(point: float, floating: np.dtype[Any]) -> list[float]:
     ]
 
 
-def _rank_of(numbers: Cells) -> NDArray[np.int64]:
-    """Each float's place among all floats, with 0 at 0."""
-    return np.abs(numbers).view(np.int64) * np.sign(numbers).astype(np.int64)
+def _rank_of(numbers: Cells) -> Ranks:
+    """Each float's place among all floats."""
+    sizes = np.abs(numbers).view(np.uint64)
+    return np.where(numbers < 0, _RANK_OF_ZERO - sizes, _RANK_OF_ZERO + sizes)
 
 
-def _number_at(ranks: NDArray[np.int64]) -> Cells:
-    return np.copysign(np.abs(ranks).view(np.float64), ranks)
+def _number_at(ranks: Ranks) -> Cells:
+    is_negative = ranks < _RANK_OF_ZERO
+    sizes = np.where(is_negative, _RANK_OF_ZERO - ranks, ranks - _RANK_OF_ZERO).view(np.float64)
+    return np.where(is_negative, -sizes, sizes)
