@@ -25,6 +25,8 @@ TIMES = COUNTS | {Move.DELAY}
 FLAGS = COUNTS | {Move.FLAGS}
 CONTENT = SPLIT | {Move.PADDING, Move.PACKETS}
 TRAFFIC = SIZES | TIMES
+CONNECTION_FLAGS = ("SYN", "ACK", "FIN", "RST")
+"""The flags that a packet cannot change without doing something else."""
 
 _FORMULA_ERROR = 1e-5
 """The share by which a meter's arithmetic, its printing and float32 may take a column off."""
@@ -236,15 +238,16 @@ def header_field(names: str, move: Move, **more: Any) -> Column:
     return replace(column, is_tcp_only=move is Move.WINDOW, **more)
 
 
-def flags(names: str, value: Update) -> Column:
-    """A column that the sender's TCP flags go into."""
+def flags(names: str, value: Update, flag: str | None = None) -> Column:
+    """A column that one `flag` of the sender's goes into, or any."""
     reason = "The sender sets their own flags, on added packets too, and chooses how to close."
-    return Column(names, Owner.SET, reason, FLAGS, value, is_tcp_only=True, is_reliable=False)
+    by = COUNTS if flag in CONNECTION_FLAGS else FLAGS
+    return Column(names, Owner.SET, reason, by, value, is_tcp_only=True, is_reliable=False)
 
 
 def own_flag(names: str, flag: str, *, most: float = np.inf) -> Column:
     """How many of the sender's packets have a flag, up to `most`."""
-    return flags(names, lambda d, old: d.flagged(flag, old).clip(0, most))
+    return flags(names, lambda d, old: d.flagged(flag, old).clip(0, most), flag)
 
 
 def flagged_by_both(disguised: Disguised, flag: str, old: Values, **how: Any) -> Values:
@@ -255,13 +258,18 @@ def flagged_by_both(disguised: Disguised, flag: str, old: Values, **how: Any) ->
 
 
 def shared_flag(names: str, flag: str) -> Column:
-    return flags(names, lambda d, old: flagged_by_both(d, flag, old))
+    return flags(names, lambda d, old: flagged_by_both(d, flag, old), flag)
 
 
-def state(names: str, becomes: Mapping[str, Callable[[str], str | None]], **more: Any) -> Column:
+def state(
+    names: str,
+    becomes: Mapping[str, Callable[[str], str | None]],
+    by: frozenset[Move] = COUNTS,
+    **more: Any,
+) -> Column:
     """A category that tells how far a connection got."""
     reason = "The sender chooses how the connection is closed, and where it is cut."
-    return Column(names, Owner.MOVED, reason, FLAGS, becomes=becomes, is_reliable=False, **more)
+    return Column(names, Owner.MOVED, reason, by, becomes=becomes, is_reliable=False, **more)
 
 
 def application(names: str, unknown: str | None = None) -> Column:

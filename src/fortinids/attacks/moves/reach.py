@@ -15,7 +15,7 @@ import numpy as np
 from fortinids.attacks.moves.attacker import Attacker, Move
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.record import Records, Traffic
-from fortinids.attacks.moves.sensor import Sensor
+from fortinids.attacks.moves.sensor import TRAILER, Sensor
 from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
 
 ROUNDING = 1e-6
@@ -355,7 +355,16 @@ class Reach:
 
     @cached_property
     def _swing(self) -> Values:
-        return self.makes([Move.OPTIONS]) * self.sensor.framing.options_swing
+        framing = self.sensor.framing
+        may_be_filled = framing.has_headers | (self.before.own.minimum.low <= TRAILER)
+        return self.makes([Move.OPTIONS]) * may_be_filled * framing.options_swing
+
+    def _resized_packet(self, size: Span) -> Span:
+        """The size of one of the sender's packets. A payload that fills its frame has no swing."""
+        if self.sensor.framing.has_headers:
+            return self._resized(size)
+        low = size.low * ((size.low > TRAILER) | (self._swing == 0))
+        return Span(low, np.maximum(size.high + self._padding, self._swing))
 
     def _resized(self, size: Span, fewest: Values = 1, most: Values = 1) -> Span:
         """The size of so many of the sender's packets, after any padding and options."""
@@ -375,8 +384,8 @@ class Reach:
         own = Ranges(
             kept.count,
             self._resized(kept.total, kept.count.low, kept.count.high),
-            self._resized(kept.minimum),
-            self._resized(kept.maximum),
+            self._resized_packet(kept.minimum),
+            self._resized_packet(kept.maximum),
             self._resized(kept.mean),
         ).joined(added)
         opens = self.is_piece * (not self.sensor.keeps_direction) * self.before.own.count.low > 0

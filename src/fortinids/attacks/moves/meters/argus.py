@@ -75,9 +75,9 @@ class ArgusMoves(PacketMoves):
 
     columns = (
         c.target("Proto|Dport"),
-        c.state("State", _STATES),
+        c.state("State", _STATES, c.FLAGS),
         c.state("Dir", {"midstream": lambda _: "<?>", "unanswered": c.renamed(**{"<->": "->"})}),
-        replace(c.state("Flgs", {}), by=frozenset(Move)),
+        c.state("Flgs", {}, frozenset(Move)),
         c.recorded("Dur", "gaps.total"),
         c.recorded("SrcPkts", "own.count"),
         c.recorded("DstPkts", "victim.count"),

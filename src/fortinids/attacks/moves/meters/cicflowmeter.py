@@ -14,10 +14,10 @@ from fortinids.attacks.moves.base import Owner, Values
 from fortinids.attacks.moves.change import IN_BURST, UNCHANGED
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.reach import Witness
+from fortinids.attacks.moves.reach import Reach, Witness
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import FRAMES, MOST_OPTIONS, PAYLOAD, TCP_HEADER, Timeouts
-from fortinids.attacks.moves.spans import Span
+from fortinids.attacks.moves.spans import ANYTHING, Span
 
 _STATISTICS = "Min Max Mean Std"
 _WINDOWS = "Init Fwd Win Byts", "Init Bwd Win Byts"
@@ -102,7 +102,32 @@ def _flag(names: str, flag: str, *, is_shared: bool) -> c.Column:
             )
         return np.where(counts, count, np.minimum(count, np.maximum(old, 1)))
 
-    return c.flags(names, value)
+    def bound(reach: Reach, old: Values) -> Span:
+        # Only in builds that write the first packet's flags do those stand under wrong names.
+        stays = (reach.records["ACK Flag Cnt"] > 1) & ~reach.makes(c.COUNTS)
+        return Span.of(old).where(stays, ANYTHING)
+
+    column = c.flags(names, value)
+    return replace(column, bound=bound) if flag in c.CONNECTION_FLAGS else column
+
+
+def _headers(names: str, value: c.Update, packets: Callable[[Reach], Span]) -> c.Column:
+    """The length of so many of the sender's headers."""
+
+    def bound(reach: Reach, old: Values) -> Span:
+        # The tool writes stale lengths for other protocols than TCP, and some overflow.
+        records, header = reach.records, Span(TCP_HEADER, TCP_HEADER + MOST_OPTIONS)
+        is_tcp = reach.sensor.may_be_tcp & ("Protocol" in records or _WINDOWS[0] in records)
+        is_sound = is_tcp & header.meets(Span.of(records["Fwd Seg Size Min"])) & (old > 0)
+        return (header * packets(reach)).where(
+            is_sound & (reach.before.own.count.low > 0), c.SIGNED
+        )
+
+    reason = "The sender chooses their TCP options, and so the length of their headers."
+    by = c.COUNTS | {Move.OPTIONS}
+    return c.Column(
+        names, Owner.SET, reason, by, value, bound, c.SIGNED, is_whole=True, is_reliable=False
+    )
 
 
 def _victims_window(disguised: Disguised, old: Values) -> Values:
@@ -137,7 +162,6 @@ def _subflow(names: str, formula: c.Formula) -> c.Column:
     return c.approximate(names, reason, c.TRAFFIC, value, is_whole=True)
 
 
-_OPTIONS = "The sender chooses their TCP options, and so the length of their headers."
 _COLUMNS = (
     c.target("Protocol|Dst Port"),
     c.recorded("Flow Duration", "gaps.total"),
@@ -185,26 +209,12 @@ _COLUMNS = (
     *(c.reply_flag(f"Bwd {flag} Flags", flag) for flag in ("PSH", "URG", "RST")),
     c.header_field(_WINDOWS[0], Move.WINDOW),
     replace(c.reply_field(_WINDOWS[1], is_window=True), value=_victims_window),
-    # The tool writes overflowed and stale header lengths, for UDP too.
-    c.Column(
+    _headers(
         "Fwd Seg Size Min",
-        Owner.SET,
-        _OPTIONS,
-        c.COUNTS | {Move.OPTIONS},
         lambda d, old: np.where(d.change.header == UNCHANGED, old, d.change.header),
-        any_value=c.SIGNED,
-        is_reliable=False,
+        lambda _: Span(1, 1),
     ),
-    c.Column(
-        "Fwd Header Len",
-        Owner.SET,
-        _OPTIONS,
-        c.COUNTS | {Move.OPTIONS},
-        _header_length,
-        any_value=c.SIGNED,
-        is_reliable=False,
-        is_whole=True,
-    ),
+    _headers("Fwd Header Len", _header_length, lambda reach: reach.after.own.count),
     c.replies("Bwd Header Len"),
     replace(
         c.derived("Fwd Act Data Pkts", lambda t: t.own.count.hull(0), c.SIZES, is_reliable=False),

@@ -97,12 +97,13 @@ def _history(event: str, flag: str) -> c.Column:
     return c.flags(
         f"history: originator {event}",
         lambda d, old: np.minimum(d.flagged(flag, old, counts_added=False), old.clip(1)),
+        flag,
     )
 
 
 def _by_content(events: str, value: c.Update | None) -> c.Column:
     reason = "The sender decides which of their packets carry data, and which are sent again."
-    return c.approximate(f"history: originator {events}", reason, c.FLAGS | c.CONTENT, value)
+    return c.approximate(f"history: originator {events}", reason, c.COUNTS | c.CONTENT, value)
 
 
 def _bare_acknowledgements(disguised: Disguised, old: Values) -> Values:
