@@ -1,4 +1,4 @@
-"""Disguises made on packets, with none of the package's arithmetic."""
+"""A milder attacker than `packet_attacker`, who pads, slows down and adds, but never splits."""
 
 import numpy as np
 import polars as pl
@@ -11,25 +11,8 @@ TIME, FORWARD = pl.col("time"), pl.col("forward")
 START, END = TIME.min().over("flow"), TIME.max().over("flow")
 
 
-def disguise(capture, change, per_second):
-    """The moves as the package describes them: added packets come last."""
-    amounts = pl.DataFrame(change._asdict()).rename({"payload": "unused", "window": "chosen"})
-    packets = capture.packets.join(
-        amounts.hstack([capture.flows["flow"]]), "flow", maintain_order="left"
-    )
-    packets = packets.with_columns(
-        time=START + ((TIME - START) * pl.col("stretch")).round().cast(pl.Int64),
-        payload=pl.col("payload") + FORWARD * pl.col("padding"),
-        window=pl.when(FORWARD, pl.col("window") > 0, pl.col("chosen") > 0)
-        .then("chosen")
-        .otherwise("window"),
-    )
-    gap = pl.col("tail") * 1e6 / per_second / pl.col("added")
-    return _with_added(capture, packets, END + (gap * pl.col("nth")).round().cast(pl.Int64))
-
-
 def disguise_otherwise(capture, rng):
-    """Another attacker: uneven padding and delay, and added packets anywhere in the flow."""
+    """Uneven padding and delay, and added packets anywhere in the flow."""
     flows, count = capture.flows.height, capture.packets.height
     amounts = {"limit": rng.integers(101, size=flows), "added": rng.integers(11, size=flows)}
     amounts |= {"size": rng.integers(1001, size=flows), "slower": 100 ** rng.random(flows)}

@@ -156,6 +156,7 @@ class Moves(ABC):
         row, moved = self.pieces(sample, self.draw(len(sample), rng))
         is_whole = np.bincount(row) == 1
         change = moved[is_whole[row]] - sample[is_whole]
+        change[:, len(self.encoder.numbers) :] = 0  # A category is neither higher nor lower.
         return (change > 0).any(axis=0), (change < 0).any(axis=0)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from fortinids.attacks.moves.attacker import Attacker, Move
 from fortinids.attacks.moves.base import Bounds, Values, with_changes
 from fortinids.attacks.moves.entries import Entry
-from fortinids.attacks.moves.reach import Reach, Witness, most_pieces, recorded_traffic
+from fortinids.attacks.moves.known import recorded_traffic
+from fortinids.attacks.moves.ranges import Witness
+from fortinids.attacks.moves.reach import Reach, most_pieces
 from fortinids.attacks.moves.record import Layout, Records
 from fortinids.attacks.moves.sensor import Sensor
 from fortinids.attacks.moves.spans import Span

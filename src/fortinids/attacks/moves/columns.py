@@ -14,7 +14,9 @@ from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Owner, Values
 from fortinids.attacks.moves.change import UNCHANGED
 from fortinids.attacks.moves.disguised import Disguised
-from fortinids.attacks.moves.reach import Reach, Witness, as_written
+from fortinids.attacks.moves.known import as_written
+from fortinids.attacks.moves.ranges import Witness
+from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.record import Traffic
 from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
 
@@ -236,6 +238,41 @@ def header_field(names: str, move: Move, **more: Any) -> Column:
     reason, by = "It is a field of the sender's own headers.", COUNTS | {move}
     column = Column(names, Owner.SET, reason, by, value, is_reliable=False)
     return replace(column, is_tcp_only=move is Move.WINDOW, **more)
+
+
+def header_length(names: str, *, is_total: bool = False) -> Column:
+    """The length of one of the sender's TCP or UDP headers, or of all together."""
+
+    def one(disguised: Disguised, old: Values) -> Values:
+        return np.where(disguised.change.header == UNCHANGED, old, disguised.change.header)
+
+    def total(disguised: Disguised, old: Values) -> Values:
+        header, packets = disguised.change.header, disguised.padded.count
+        kept = np.where(header == UNCHANGED, old * disguised.own_share, header * packets)
+        return kept + disguised.added * disguised.header
+
+    reason = "The sender chooses their TCP options, and so the length of their headers."
+    value, by = total if is_total else one, COUNTS | {Move.OPTIONS}
+    return Column(names, Owner.SET, reason, by, value, is_whole=True, is_reliable=False)
+
+
+def data_packets(names: str, *, uncounted: int = 0) -> Column:
+    """How many of the sender's packets have a payload, but for the first that are `uncounted`."""
+
+    def value(disguised: Disguised, old: Values) -> Values:
+        padded, kept = disguised.padded, np.floor(old * disguised.own_share)
+        is_padded = (disguised.change.padding > 0) & (padded.minimum > 0)
+        return np.maximum(kept, (padded.count - uncounted) * is_padded) + disguised.added_with_data
+
+    column = derived(names, lambda t: t.own.count.hull(0), SIZES, is_reliable=False)
+    return replace(column, value=value)
+
+
+def bulks(names: str) -> Column:
+    reason = "A bulk is a run of four data packets or more, which the sender can break up or make."
+    return approximate(
+        names, reason, TRAFFIC, lambda d, old: old * ((d.own_share == 1) | (d.after.both.count > 3))
+    )
 
 
 def flags(names: str, value: Update, flag: str | None = None) -> Column:

@@ -23,7 +23,7 @@ from fortinids.attacks.moves.change import FLAG_KNOBS, Change, Knob, in_words
 from fortinids.attacks.moves.columns import BY_BYTES, Column
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.entries import Entry, entries_of, layout_of
-from fortinids.attacks.moves.reach import Witness
+from fortinids.attacks.moves.ranges import Witness
 from fortinids.attacks.moves.record import Layout, Records, Traffic, likely_traffic
 from fortinids.attacks.moves.rewriting import rewritten
 from fortinids.attacks.moves.sensor import NEVER, TCP_HEADER, Framing, Sensor, Timeouts

@@ -1,212 +1,25 @@
 """Bounds on the packets of a disguised flow, however the sender spends the budget.
 
-Nothing here guesses. What a record leaves out may be anything, and each step keeps only what is
-true of every set of packets that the record could stand for.
+Nothing here guesses. Each step keeps only what is true of every set of packets that the record
+could stand for, and of every disguise of those.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
-from enum import StrEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from fortinids.attacks.moves.attacker import Attacker, Move
 from fortinids.attacks.moves.base import Values
+from fortinids.attacks.moves.known import both_sides, gaps_between, is_possible, recorded_traffic
+from fortinids.attacks.moves.ranges import Ranges, Witness
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import TRAILER, Sensor
 from fortinids.attacks.moves.spans import ANYTHING, ENDLESS, Span
 
-ROUNDING = 1e-6
-"""The share by which a float32, and a few sums of them, may be off."""
-_ARITHMETIC = 1e-8
-"""The same for our own arithmetic, in float64."""
 _CLOSING_PACKETS = 2
 """The sender's FIN, and their acknowledgement of the victim's."""
-_STATISTICS = ("count", "total", "minimum", "maximum")
-
-
-class Witness(StrEnum):
-    """A rule that names one piece of a split flow.
-
-    It speaks of the victim's packets, or of the sender's if the flow was not answered.
-    """
-
-    LARGEST = "the piece with the largest packet"
-    BYTES = "the piece with the most bytes"
-    PACKETS = "the piece with the most packets"
-    WINDOW = "the piece with the reply that gave the victim's window"
-    SENT = "the piece with the sender's largest packet, even of an answered flow"
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """Bounds on the statistics of some packets' sizes, or of their gaps. Of none, each is 0."""
-
-    count: Span
-    total: Span
-    minimum: Span
-    maximum: Span
-    average: Span = ANYTHING
-    """What is known of the mean, beyond what the others tell."""
-
-    @cached_property
-    def mean(self) -> Span:
-        count = self.count.within(1, np.maximum(self.count.high, 1)).where(self.count.high > 0, 1)
-        found = self.total.per(count).within(self.minimum.low, self.maximum.high)
-        return found.within(self.average.low, self.average.high)
-
-    @cached_property
-    def std(self) -> Span:
-        """Of a sample or of a population, even if one value is counted twice."""
-        least, most = (apart := self.maximum - self.minimum).low, apart.high
-        found = Span(least / np.sqrt(2 * self.count.high + 2), most / np.sqrt(2))
-        return found.where(self.count.high > 1, 0)
-
-    def where(self, applies: Values, otherwise: Self) -> Self:
-        pairs = ((getattr(self, f.name), getattr(otherwise, f.name)) for f in fields(self))
-        return type(self)(*(ours.where(applies, theirs) for ours, theirs in pairs))
-
-    def tidied(self) -> Self:
-        """With what the sizes of the same packets tell of each other."""
-        most = self.maximum.high
-        count = self.count.within(np.ceil(self.total.low / np.maximum(most, 1) * (1 - ROUNDING)))
-        some, any_ = count.low > 0, count.high > 0
-        least = self.minimum.low * some
-        others = np.maximum(count.low - 1, 0)
-        total = self.total.within(self.maximum.low + others * least, count.high * most)
-        mean = replace(self, count=count, total=total).mean
-        maximum = self.maximum.within(mean.low * some, (total.high - others * least) * any_)
-        minimum = Span(least, np.minimum(self.minimum.high, mean.high))
-        total, minimum, maximum = (
-            span.widened(_ARITHMETIC).whole() for span in (total, minimum, maximum)
-        )
-        return type(self)(count, total, minimum, maximum, self.average)
-
-    def joined(self, other: Self) -> Self:
-        def least(ranges: Ranges) -> Span:
-            """With no packets, there is no smallest to compete."""
-            low = np.where(ranges.count.high > 0, ranges.minimum.low, ENDLESS)
-            return Span(low, np.where(ranges.count.low > 0, ranges.minimum.high, ENDLESS))
-
-        count, ours, theirs = self.count + other.count, least(self), least(other)
-        maximum = (
-            self.maximum.hull(other.maximum).within(self.maximum.low).within(other.maximum.low)
-        )
-        minimum = Span(np.minimum(ours.low, theirs.low) * (count.low > 0), maximum.high)
-        minimum = minimum.within(high=np.minimum(ours.high, theirs.high))
-        # The mean is lowest, or highest, where one side has its fewest packets and one its most.
-        shares = [
-            a / np.maximum(a + b, 1)
-            for a, b in ((self.count.low, other.count.high), (self.count.high, other.count.low))
-        ]
-        first, second = (self.mean * share + other.mean * (1 - share) for share in shares)
-        average = first.hull(second).widened(_ARITHMETIC)
-        return type(self)(count, self.total + other.total, minimum, maximum, average)
-
-    def some(self, fewest: Values, bytes_: Values = 0, largest: Values = 0) -> Self:
-        """Any of these packets: at least `fewest`, with so many bytes, and one so large."""
-        least = self.minimum.low * (fewest > 0)
-        return type(self)(
-            Span(np.minimum(fewest, self.count.low), self.count.high),
-            Span(bytes_, self.total.high),
-            Span(least, self.maximum.high),
-            Span(np.maximum(least, largest), self.maximum.high),
-        ).tidied()
-
-    def witnessed(self, witness: Witness, pieces: Values) -> Self:
-        """Those of these packets that are in the piece which the witness names."""
-        one, most_packets = np.minimum(self.count.low, 1), np.ceil(self.count.low / pieces)
-        # Packets of one size cannot be told apart, so the piece with most of them is named.
-        fewest = np.where(self.minimum.low == self.maximum.high, most_packets, one)
-        match witness:
-            case Witness.LARGEST:
-                return self.some(fewest, largest=self.maximum.low)
-            case Witness.BYTES:
-                return self.some(fewest, np.maximum(self.total.low / pieces, self.maximum.low))
-            case Witness.PACKETS:
-                return self.some(most_packets)
-        return self.some(one)
-
-
-def as_written(value: Values) -> Span:
-    """What a cell's true value can be, before it was rounded."""
-    is_exact = (value == np.floor(value)) & (value < 2**24)
-    # CIC-IDS2017 went through a spreadsheet, which kept three digits of many large numbers.
-    is_shortened = (value >= 1e7) & (value == np.rint(value / 1e5) * 1e5)
-    return Span.of(value).widened(np.where(is_shortened, 0.005, ROUNDING * ~is_exact))
-
-
-def recorded_span(records: Records, quantity: str) -> Span:
-    """What a record says of a quantity. An absent or negative value says nothing."""
-    if (at := records.layout.quantities.get(quantity)) is None:
-        return ANYTHING + records.zero
-    return as_written(value := records.columns[at]).where(value >= 0, ANYTHING)
-
-
-def _recorded_sizes(records: Records) -> tuple[Ranges, Ranges, Ranges]:
-    own, victim, both = (
-        Ranges(*(recorded_span(records, f"{side}.{name}") for name in _STATISTICS))
-        for side in ("own", "victim", "both")
-    )
-
-    def part(side: Ranges, other: Ranges) -> Ranges:
-        count, total = both.count - other.count, both.total - other.total
-        count = side.count.within(count.low, count.high)
-        # The largest packet of all is this side's if it cannot be the other's.
-        largest = both.maximum.low * (other.maximum.high < both.maximum.low)
-        return Ranges(
-            count,
-            side.total.within(total.low, total.high),
-            side.minimum.within(both.minimum.low * (count.low > 0)),
-            side.maximum.within(largest, both.maximum.high),
-        ).tidied()
-
-    own = part(own, victim)
-    victim = part(victim, own)
-    return part(own, victim), victim, both
-
-
-def _both(own: Ranges, victim: Ranges, known: Ranges) -> Ranges:
-    joined = own.joined(victim)
-    pairs = ((getattr(joined, name), getattr(known, name)) for name in _STATISTICS)
-    count, total, least, most = (span.within(other.low, other.high) for span, other in pairs)
-    return Ranges(count, total, least, most, joined.average)
-
-
-def _gaps(packets: Ranges, total: Span, least: Span = ANYTHING, most: Span = ANYTHING) -> Ranges:
-    count = packets.count - 1
-    total = total.where(count.high > 0, 0)
-    most = most.within(high=total.high).where(count.high > 0, 0)
-    return Ranges(count, total, least.within(high=most.high).where(count.high > 0, 0), most)
-
-
-def _is_possible(*sides: Ranges) -> Values:
-    spans = [getattr(side, name) for side in sides for name in _STATISTICS]
-    return np.logical_and.reduce([span.low <= span.high for span in spans])
-
-
-def recorded_traffic(records: Records, sensor: Sensor) -> Traffic:
-    """All that some records tell of their traffic."""
-    own, victim, both = _recorded_sizes(records)
-    both = _both(own, victim, both)
-    totals = {n: recorded_span(records, f"{n}.total") for n in ("own_gaps", "victim_gaps", "gaps")}
-    if "gaps.total" not in records.layout.quantities:
-        # Each side's time is known, but not the wait between them, unless they overlap.
-        longest = (totals["own_gaps"] + totals["victim_gaps"]).high + 2 * sensor.tick
-        answered = Span(0, longest).where(sensor.has_handshake, ANYTHING)
-        totals["gaps"] = totals["own_gaps"].where(victim.count.high == 0, answered)
-    own_gaps, victim_gaps, gaps = (
-        _gaps(
-            packets,
-            totals[name].within(high=totals["gaps"].high + sensor.tick),
-            recorded_span(records, f"{name}.minimum"),
-            recorded_span(records, f"{name}.maximum"),
-        )
-        for name, packets in zip(totals, (own, victim, both), strict=True)
-    )
-    return Traffic(own, victim, both, own_gaps, victim_gaps, gaps, sensor.per_second)
 
 
 def most_delay(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
@@ -252,7 +65,7 @@ class Reach:
     @cached_property
     def has_credible_sizes(self) -> Values:
         """Whether any packets could have left these counts and sizes. If not, nothing follows."""
-        return _is_possible(self.before.own, self.before.victim, self.before.both)
+        return is_possible(self.before.own, self.before.victim, self.before.both)
 
     @cached_property
     def has_credible_times(self) -> Values:
@@ -260,7 +73,7 @@ class Reach:
         old = self.before
         times = [at for name, at in self.records.layout.quantities.items() if "gaps" in name]
         is_in_order = (self.records.columns[times] >= 0).all(axis=0)
-        return is_in_order & _is_possible(old.own_gaps, old.victim_gaps, old.gaps)
+        return is_in_order & is_possible(old.own_gaps, old.victim_gaps, old.gaps)
 
     def makes(self, moves: Iterable[Move]) -> Values:
         """Whether any of these moves can be made on each piece."""
@@ -403,7 +216,7 @@ class Reach:
             Span(np.where(added.count.high > 0, least, self._resized(old.minimum).low), ENDLESS),
             Span(self._resized(old.maximum).low * (is_whole | is_large), ENDLESS),
         )
-        return own, _both(own, self._victim, known)
+        return own, both_sides(own, self._victim, known)
 
     @cached_property
     def after(self) -> Traffic:
@@ -419,7 +232,9 @@ class Reach:
 
         def gaps(packets: Ranges, old: Ranges, total: Span, same: Values) -> Ranges:
             least, most = (later(end, same, rounds=True) for end in (old.minimum, old.maximum))
-            return _gaps(packets, total, least.where(same, ANYTHING), most.where(same, ANYTHING))
+            return gaps_between(
+                packets, total, least.where(same, ANYTHING), most.where(same, ANYTHING)
+            )
 
         duration = later(old.duration, is_whole)
         duration = duration.hull(ENDLESS).where(sensor.is_one_way & adds, duration)

@@ -114,6 +114,7 @@ class ArgusMoves(PacketMoves):
     framing = FRAMES
     caveats = (
         "No stray packet comes before the SYN. Argus then takes the victim for the flow's source.",
+        "Added bytes do not make Argus take UDP for RTP, or RTP for UDP.",
     )
     timeouts = Timeouts(active=5)
     keeps_direction = True

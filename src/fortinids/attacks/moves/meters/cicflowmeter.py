@@ -10,11 +10,12 @@ import numpy as np
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import Moments, per, rescaled
 from fortinids.attacks.moves.attacker import Move
-from fortinids.attacks.moves.base import Owner, Values
+from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.change import IN_BURST, UNCHANGED
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.reach import Reach, Witness
+from fortinids.attacks.moves.ranges import Witness
+from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import FRAMES, MOST_OPTIONS, PAYLOAD, TCP_HEADER, Timeouts
 from fortinids.attacks.moves.spans import ANYTHING, Span
@@ -111,43 +112,23 @@ def _flag(names: str, flag: str, *, is_shared: bool) -> c.Column:
     return replace(column, bound=bound) if flag in c.CONNECTION_FLAGS else column
 
 
-def _headers(names: str, value: c.Update, packets: Callable[[Reach], Span]) -> c.Column:
-    """The length of so many of the sender's headers."""
-
+def _headers(names: str, *, is_total: bool) -> c.Column:
     def bound(reach: Reach, old: Values) -> Span:
         # The tool writes stale lengths for other protocols than TCP, and some overflow.
         records, header = reach.records, Span(TCP_HEADER, TCP_HEADER + MOST_OPTIONS)
         is_tcp = reach.sensor.may_be_tcp & ("Protocol" in records or _WINDOWS[0] in records)
         is_sound = is_tcp & header.meets(Span.of(records["Fwd Seg Size Min"])) & (old > 0)
-        return (header * packets(reach)).where(
+        return (header * reach.after.own.count if is_total else header).where(
             is_sound & (reach.before.own.count.low > 0), c.SIGNED
         )
 
-    reason = "The sender chooses their TCP options, and so the length of their headers."
-    by = c.COUNTS | {Move.OPTIONS}
-    return c.Column(
-        names, Owner.SET, reason, by, value, bound, c.SIGNED, is_whole=True, is_reliable=False
-    )
+    return replace(c.header_length(names, is_total=is_total), bound=bound, any_value=c.SIGNED)
 
 
 def _victims_window(disguised: Disguised, old: Values) -> Values:
     """Without replies, the builds that count flags write 0, and the older ones -1."""
     unset = -1.0 * (disguised.records["ACK Flag Cnt"] <= 1)
     return np.where(disguised.victim_share > 0, old, unset)
-
-
-def _header_length(disguised: Disguised, old: Values) -> Values:
-    chosen = disguised.change.header
-    kept = np.where(chosen == UNCHANGED, old * disguised.own_share, chosen * disguised.padded.count)
-    return kept + disguised.added * disguised.header
-
-
-def _data_packets(disguised: Disguised, old: Values) -> Values:
-    """The tool never counts the first packet."""
-    padded = disguised.padded
-    kept = np.floor(old * disguised.own_share)
-    is_padded = (disguised.change.padding > 0) & (padded.minimum > 0)
-    return np.where(is_padded, np.maximum(kept, padded.count - 1), kept) + disguised.added_with_data
 
 
 def _subflow(names: str, formula: c.Formula) -> c.Column:
@@ -209,28 +190,16 @@ _COLUMNS = (
     *(c.reply_flag(f"Bwd {flag} Flags", flag) for flag in ("PSH", "URG", "RST")),
     c.header_field(_WINDOWS[0], Move.WINDOW),
     replace(c.reply_field(_WINDOWS[1], is_window=True), value=_victims_window),
-    _headers(
-        "Fwd Seg Size Min",
-        lambda d, old: np.where(d.change.header == UNCHANGED, old, d.change.header),
-        lambda _: Span(1, 1),
-    ),
-    _headers("Fwd Header Len", _header_length, lambda reach: reach.after.own.count),
+    _headers("Fwd Seg Size Min", is_total=False),
+    _headers("Fwd Header Len", is_total=True),
     c.replies("Bwd Header Len"),
-    replace(
-        c.derived("Fwd Act Data Pkts", lambda t: t.own.count.hull(0), c.SIZES, is_reliable=False),
-        value=_data_packets,
-    ),
+    c.data_packets("Fwd Act Data Pkts", uncounted=1),
     _subflow("Subflow Fwd Pkts", lambda t: t.own.count),
     _subflow("Subflow Fwd Byts", lambda t: t.own.total),
     _subflow("Subflow Bwd Pkts", lambda t: t.victim.count),
     _subflow("Subflow Bwd Byts", lambda t: t.victim.total),
     c.stretched("{Active,Idle} {Min,Max,Mean,Std}|Total TCP Flow Time"),
-    c.approximate(
-        "{Fwd,Bwd} {Byts/b,Pkts/b,Blk Rate} Avg",
-        "A bulk is a run of data packets, which the sender can break up or make.",
-        c.TRAFFIC,
-        lambda d, old: old * ((d.own_share == 1) | (d.after.both.count > 3)),
-    ),
+    c.bulks("{Fwd,Bwd} {Byts/b,Pkts/b,Blk Rate} Avg"),
     c.approximate(
         "ICMP {Type,Code}", "An added packet may be of another type.", c.COUNTS, any_value=c.SIGNED
     ),

@@ -11,7 +11,8 @@ from fortinids.attacks.moves.attacker import Move
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.reach import Reach, Witness
+from fortinids.attacks.moves.ranges import Witness
+from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.record import Records
 from fortinids.attacks.moves.sensor import IP_BYTES, Timeouts
 from fortinids.attacks.moves.spans import Span

@@ -2,7 +2,7 @@
 
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.reach import Witness
+from fortinids.attacks.moves.ranges import Witness
 from fortinids.attacks.moves.sensor import (
     FRAMES,
     IP_BYTES,

@@ -1,18 +1,12 @@
 """Moves in the columns of Zeek's FlowMeter plugin, which RT-IoT2022 has."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from fortinids.attacks.moves import columns as c
 from fortinids.attacks.moves.arithmetic import per
 from fortinids.attacks.moves.attacker import Move
-from fortinids.attacks.moves.base import Owner, Values
-from fortinids.attacks.moves.change import UNCHANGED
-from fortinids.attacks.moves.disguised import Disguised
+from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.meters.zeek import ZEEK_TIMEOUTS, duration, zeek_timeouts
 from fortinids.attacks.moves.packets import PacketMoves
-from fortinids.attacks.moves.reach import Witness
+from fortinids.attacks.moves.ranges import Witness
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import MOST_OPTIONS, TCP_HEADER, Framing, Timeouts
 
@@ -26,21 +20,6 @@ def _gap(names: str, gaps: str, statistic: str) -> c.Column:
     """Its duration is in seconds, but its gaps are in microseconds."""
     found = c.derived(names, lambda t: 1e6 * getattr(getattr(t, gaps), statistic), c.TIMES)
     return found.approximate()
-
-
-def _header(names: str, *, is_total: bool) -> c.Column:
-    def value(disguised: Disguised, old: Values) -> Values:
-        chosen = disguised.change.header
-        if not is_total:
-            return np.where(chosen == UNCHANGED, old, chosen)
-        kept = np.where(
-            chosen == UNCHANGED, old * disguised.own_share, chosen * disguised.padded.count
-        )
-        return kept + disguised.added * disguised.header
-
-    reason = "The sender chooses their TCP options, and so the length of their headers."
-    by = c.COUNTS | {Move.OPTIONS}
-    return c.Column(names, Owner.SET, reason, by, value, is_reliable=False, is_whole=True)
 
 
 class RTIoTMoves(PacketMoves):
@@ -77,23 +56,11 @@ class RTIoTMoves(PacketMoves):
         c.derived(
             "down_up_ratio", lambda t: per(t.victim.count, t.own.count), c.COUNTS, rounding=1e-6
         ),
-        replace(
-            c.derived(
-                "fwd_data_pkts_tot", lambda t: t.own.count.hull(0), c.SIZES, is_reliable=False
-            ),
-            value=lambda d, old: (
-                np.where(
-                    (d.change.padding > 0) & (d.padded.minimum > 0),
-                    d.padded.count,
-                    np.floor(old * d.own_share),
-                )
-                + d.added_with_data
-            ),
-        ),
+        c.data_packets("fwd_data_pkts_tot"),
         c.replies("bwd_data_pkts_tot|bwd_header_size_tot"),
         c.reply_field("bwd_header_size_{min,max}"),
-        _header("fwd_header_size_{min,max}", is_total=False),
-        _header("fwd_header_size_tot", is_total=True),
+        c.header_length("fwd_header_size_{min,max}"),
+        c.header_length("fwd_header_size_tot", is_total=True),
         *(
             c.shared_flag(f"flow_{f}_flag_count", f)
             for f in ("FIN", "SYN", "RST", "ACK", "CWR", "ECE")
@@ -104,11 +71,7 @@ class RTIoTMoves(PacketMoves):
         c.reply_field("bwd_init_window_size", is_window=True),
         c.reply_field("bwd_last_window_size"),
         c.stretched("{active,idle}.{min,max,tot,avg,std}"),
-        c.approximate(
-            "{fwd,bwd}_bulk_{bytes,packets,rate}",
-            "A bulk is a run of data packets, which the sender can break up or make.",
-            c.TRAFFIC,
-        ),
+        c.bulks("{fwd,bwd}_bulk_{bytes,packets,rate}"),
     )
     required = ("fwd_pkts_tot", "fwd_pkts_payload.tot", "flow_duration")
     protocol = "proto"
