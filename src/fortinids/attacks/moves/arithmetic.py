@@ -25,8 +25,6 @@ def rescaled(value: Values, before: Values, after: Values) -> Values:
     Builds of a tool differ in their formulas. Where ours gives the old value, this gives the exact
     new one; where not, it keeps the build's own proportion. No move changes nothing.
     """
-    if (value == before).all():
-        return after
     proportion = np.where((before > 0) & (value > 0), per(value, before), 1)
     return np.where(after == before, value, after * proportion)
 
