@@ -64,6 +64,7 @@ def race(title, model, attacks):
     bounds = moves_for(attacks.schema, model.encoder, Attacker()).bounds(x)
     low, high, flow = bounds.low.astype(float), bounds.high.astype(float), bounds.row
     scorer = model.detector.as_trees()
+    scorer = scorer.guards[0] if scorer.guards else scorer  # Veritas takes one sum of trees.
     ours, found = seconds(lambda: Prover(scorer).search(low, high, 0.5, flow), repeats=1)
 
     trees, ends = negated_for_veritas(scorer.ensemble), (low, np.nextafter(high, np.inf))
@@ -79,6 +80,6 @@ def race(title, model, attacks):
 
 parts = split(read_flows(sys.argv[1:]), Protocol(benign_rows=12_000, attack_rows=25_000), seed=0)
 attacks = parts.test[np.flatnonzero(parts.test.is_attack)[:FLOWS]]
-for title, defences in {"LightGBM": (), "Hardened": (Choice(name="hardening"),)}.items():
+for title, defences in {"LightGBM": (), "Its first guard": (Choice(name="hardening"),)}.items():
     recipe = Recipe(detector=DETECTORS.choose("lightgbm"), defences=defences)
     race(title, fit(parts, recipe, explainable=False), attacks)

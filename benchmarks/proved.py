@@ -19,9 +19,10 @@ from fortinids.internal.registry import Choice
 from fortinids.training import Protocol, fit, split
 
 MODELS = {"plain": (), "default": (Choice(name="label-repair"), Choice(name="hardening"))}
+SEARCHES = [EVASIONS.choose(name) for name in ("moves-search", "moves-guided")]
 ATTACKERS = {
     "all moves": Attacker(),
-    "no splitting": Attacker(pieces=1),
+    "no splitting": Attacker(pieces=1, active_timeout=0, idle_timeout=0),
     "options and flags": Attacker(only=("options", "flags")),
 }
 
@@ -42,10 +43,8 @@ for seed in given.seeds:
         recipe = protocol.recipe(DETECTORS.choose("lightgbm"), MODELS[name])
         model = fit(parts, recipe, context, explainable=False)
         for attacker in given.attackers:
-            threat, search = ThreatModel(attacker=ATTACKERS[attacker]), "moves-search"
-            found = assess(
-                model, parts.test, [EVASIONS.choose(search)], context, threat=threat, explain=False
-            )
+            threat = ThreatModel(attacker=ATTACKERS[attacker])
+            found = assess(model, parts.test, SEARCHES, context, threat=threat, explain=False)
             case = {"model": name, "attacker": attacker}
             rates = {
                 "fpr": found.metrics.fpr,
@@ -58,8 +57,8 @@ for seed in given.seeds:
             }
             records.append(case | {key: 100 * rate for key, rate in rates.items()})
             families += [
-                case | {"family": family, "flows": it.rows, "proved": 100 * it.proved_recall}
-                for family, it in found.family_table.items()
+                case | {"family": family, "flows": it.rows, "proved": 100 * it.recall}
+                for family, it in found.proof.families.items()
             ]
 
 with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=150, float_precision=2):

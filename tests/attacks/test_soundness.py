@@ -66,7 +66,7 @@ def prover_of(dialect, attacker):
 def falsely_proved(prover, lowest):
     """The flows that are proved under a threshold which some disguise of theirs just reached."""
     thresholds = np.quantile(lowest[lowest < np.inf], [0.3, 0.7, 1], method="lower")
-    return sum(prover.at(t).proves(lowest <= t, fine=True).sum() for t in set(thresholds))
+    return sum(prover.at(t).proves(lowest <= t).sum() for t in set(thresholds))
 
 
 @pytest.mark.parametrize("dialect", CASES)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -21,6 +22,7 @@ from fortinids.attacks.evasion.disguise import DEFAULT_QUERIES
 from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.moves import Attacker, missing_for_moves, moves_for
 from fortinids.detectors.context import Context
+from fortinids.detectors.trees.scorer import NoTrees, trees_of
 from fortinids.errors import InputError, listing
 from fortinids.evaluation.assessment import MEASURES, FamilyUnderAttack, assess
 from fortinids.evaluation.curves import proved_by_budget
@@ -194,7 +196,12 @@ def attack(
 
 def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
     kind, chosen = type(model.detector), []
-    for name in names or [choice.name for choice in default_evasions(kind, moves=True)]:
+    if not names:
+        names = [choice.name for choice in default_evasions(kind, moves=True)]
+        with suppress(NoTrees):
+            trees_of(model.detector)
+            names.append("moves-guided")
+    for name in names:
         evasion = EVASIONS.build(EVASIONS.choose(name))
         check_applies(evasion, kind)
         if not isinstance(evasion, Disguise):

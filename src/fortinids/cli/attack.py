@@ -29,7 +29,8 @@ Output = Annotated[
 Evasions = Annotated[
     list[str] | None,
     Parameter(
-        help="moves-search, moves-blind, moves-gradient or moves-transfer. Repeat for several."
+        help="moves-search, moves-blind, moves-gradient, moves-transfer or moves-guided. Repeat "
+        "for several."
     ),
 ]
 Require = Annotated[

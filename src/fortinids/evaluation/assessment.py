@@ -178,11 +178,14 @@ def assess(
         x = model.encoder.transform(flows.features.filter(attacked))
         # No search is spent on a proved flow. A control costs little, and so checks the proof.
         wanted = y & ~is_proved if by_moves and not evasion.is_control else y
+        if follows := isinstance(evasion, Disguise) and evasion.follows_others:
+            wanted = wanted & (lowest > model.threshold)
         sent = attempt(evasion, target, x, wanted[attacked], context.rng(choice), cheapest=explain)
 
         scores = plain.copy()
         scores[attacked] = sent.scores
         lowest = np.minimum(lowest, scores)
+        scores = lowest if follows else scores
         assessment.evasions[choice] = UnderEvasion(
             scores,
             measure(flows.family, scores, model.threshold),
@@ -195,7 +198,9 @@ def assess(
 
     worst, proof, weak = worst_case(disguises) if disguises else None, None, None
     if prover and worst:
-        proof = Proof.of(prover, attack_flows.family, is_proved[y], worst)
+        benign = model.encoder.transform(sample.features.filter(~sample.is_attack))
+        is_evaded = worst.scores <= model.threshold
+        proof = Proof(prover, attack_flows.family, is_proved[y], is_evaded, benign)
     if explain and worst and constraints.moves and y.any():
         weak = weaknesses(model, constraints.moves, attack_flows, worst)
     robust = measure(flows.family, np.where(y, lowest, plain), model.threshold)

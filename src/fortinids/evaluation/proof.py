@@ -1,40 +1,48 @@
 """What is known for certain of each attack flow: it is proved caught, evaded, or undecided."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-from fortinids.attacks.evasion import Attempt
 from fortinids.attacks.proofs.flows import FlowProver
+from fortinids.attacks.proofs.twins import has_twin
 from fortinids.errors import FortiNIDSError
 from fortinids.evaluation.metrics import ByFamily, FamilyRecall, recall_by_family, share
-from fortinids.internal.arrays import Mask
+from fortinids.internal.arrays import Mask, Matrix
 
 
-@dataclass(frozen=True)
+@dataclass
 class Proof(ByFamily):
     """The verdicts on some attack flows, in their order."""
 
     prover: FlowProver = field(repr=False)
+    family: pl.Series = field(repr=False)
     is_proved: Mask
     """Every disguise within the budget raises an alert."""
     is_evaded: Mask
     """The flow got through, as it is or in a disguise that the referee has checked."""
-    families: dict[str, FamilyRecall]
+    benign: Matrix = field(repr=False)
+    """Encoded benign flows, which a disguised attack might equal."""
+    families: dict[str, FamilyRecall] = field(init=False)
     """The proved recall of each."""
-    equal_to_benign: dict[str, int] = field(default_factory=dict)
-    """For each family that has any, the flows that a disguise makes equal to a benign flow."""
 
-    @classmethod
-    def of(cls, prover: FlowProver, family: pl.Series, is_proved: Mask, worst: Attempt) -> Self:
-        is_evaded = worst.scores <= prover.threshold
-        if (is_proved & is_evaded).any():
+    def __post_init__(self) -> None:
+        if (self.is_proved & self.is_evaded).any():
             raise FortiNIDSError(
                 "A disguise got past a flow that was proved caught, so no figure is given. This "
                 "is a fault in FortiNIDS: please report it, with the model and the flows."
             )
-        return cls(prover, is_proved, is_evaded, recall_by_family(family, is_proved))
+        self.families = recall_by_family(self.family, self.is_proved)
+
+    @cached_property
+    def equal_to_benign(self) -> dict[str, int]:
+        """By family, how many unproved flows a disguise was found to make equal to a benign one."""
+        rows = np.flatnonzero(~self.is_proved)
+        is_equal = has_twin(self.prover.moves, self.prover.x[rows], self.benign)
+        return dict(Counter(self.family.gather(rows[is_equal])))
 
     @property
     def recall(self) -> float | None:

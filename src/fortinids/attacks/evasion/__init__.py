@@ -34,6 +34,7 @@ EVASIONS: Registry[Evasion] = Registry(
         "moves-blind": "fortinids.attacks.evasion.disguise:BlindMoveSearch",
         "moves-gradient": "fortinids.attacks.evasion.move_gradient:MoveGradient",
         "moves-transfer": "fortinids.attacks.evasion.move_gradient:MoveTransfer",
+        "moves-guided": "fortinids.attacks.proofs.guided:GuidedSearch",
         "moves-random": "fortinids.attacks.evasion.disguise:RandomMoves",
     },
 )

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,6 +22,9 @@ _SIMPLE_LEVELS = (0.01, 0.1)
 @dataclass(frozen=True, kw_only=True)
 class Disguise(Evasion):
     """An evasion by moves, with `times` the attacker's budget."""
+
+    follows_others: ClassVar[bool] = False
+    """Whether it only tries the flows that the evasions before it did not hide."""
 
     times: Size = 1.0
 
@@ -72,7 +76,7 @@ class MoveSearch(Disguise):
             )
             tries = min(tries, self.queries - spent)
             rows = np.repeat(caught, tries)
-            tried = _next_moves(
+            tried = next_moves(
                 moves, best[rows], best[scores <= target.threshold], spent / self.queries, rng
             )
             feedback = partial(self._feedback, target)
@@ -96,7 +100,7 @@ class BlindMoveSearch(MoveSearch):
         return np.where(super()._feedback(target, x) > target.threshold, np.inf, -np.inf)
 
 
-def _next_moves(
+def next_moves(
     moves: Moves, best: Amounts, successes: Amounts, progress: float, rng: np.random.Generator
 ) -> Amounts:
     fresh, kind = moves.draw(len(best), rng), rng.random((len(best), 1))

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from fortinids.attacks.moves import Moves
-from fortinids.attacks.proofs.prover import Prover
+from fortinids.attacks.proofs.prover import DEFAULT_STEPS, Prover
+from fortinids.attacks.proofs.steering import Regions
 from fortinids.detectors import Detector
 from fortinids.detectors.trees.scorer import NoTrees, trees_of
 from fortinids.internal.arrays import Indices, Mask, Matrix
 
-_ROWS, _FINE_ROWS = 10_000, 1000
-"""How many flows have their boxes in memory at once."""
+_ROWS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,34 @@ class FlowProver:
         """The same, under another threshold."""
         return replace(self, threshold=threshold)
 
-    def proves(self, among: Mask, *, fine: bool = False) -> Mask:
+    def proves(self, among: Mask, steps: int = DEFAULT_STEPS) -> Mask:
         """Which flows are proved caught. Only those `among` are tried.
 
         A flow that is split is caught if any piece is, so the boxes of any one witness will do.
-        `fine` boxes prove more, and take longer.
         """
-        is_open = among.copy()
+        is_proved, is_open = np.zeros(len(among), bool), among.copy()
         for witness in range(len(self.moves.witnesses)):
-            for rows in batches(np.flatnonzero(is_open), _FINE_ROWS if fine else _ROWS):
-                row, low, high = self.moves.bounds(self.x[rows], witness, fine=fine)
-                found = self.trees.search(low, high, self.threshold, row)
-                is_open[rows] = np.bincount(row, ~found.is_safe, len(rows)) > 0
-        return among & ~is_open
+            for rows in _batches(np.flatnonzero(is_open)):
+                row, low, high = self.moves.bounds(self.x[rows], witness)
+                is_safe = self.trees.search(low, high, self.threshold, row, steps).is_safe
+                is_proved[rows] = np.bincount(row, ~is_safe, len(rows)) == 0
+                # Each witness has the same first box, that of the flow in one piece.
+                is_open[rows] = ~is_proved[rows] & is_safe[row.searchsorted(np.arange(len(rows)))]
+        return is_proved
+
+    def counter_examples(self, rows: Indices, rng: np.random.Generator) -> Regions:
+        """For each of these flows, a region of its bounds that raises no alert, or else all space.
+
+        The bounds hold more than real disguises, so a region may be out of their reach.
+        """
+        witness = int(rng.integers(len(self.moves.witnesses)))
+        row, low, high = self.moves.bounds(self.x[rows], witness)
+        found = self.trees.search(low, high, self.threshold, row)
+        regions = Regions(*(np.full(self.x[rows].shape, end) for end in (-np.inf, np.inf)))
+        unsafe = found.is_unsafe
+        regions.low[row[unsafe]], regions.high[row[unsafe]] = found.low[unsafe], found.high[unsafe]
+        return regions
 
 
-def batches(rows: Indices, size: int) -> list[Indices]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+def _batches(rows: Indices) -> list[Indices]:
+    return [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
