@@ -10,6 +10,7 @@ from fortinids.attacks.evasion import EVASIONS, Disguise, Target, attempt
 from fortinids.detectors import DETECTORS
 
 DISGUISES = [name for name in EVASIONS if issubclass(EVASIONS.find(name), Disguise)]
+DISGUISES.remove("moves-guided")  # It needs trees, and is tested with the proofs.
 SIZES = {"columns": {"bytes": {"by": 3000, "direction": "down", "least": 0}}}
 
 

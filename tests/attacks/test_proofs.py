@@ -22,8 +22,8 @@ def table(**sizes):
     return pl.DataFrame({"bytes": np.concatenate(list(sizes.values())), "label": labels})
 
 
-FLOWS = table(benign=np.arange(100) + 100, flood=[5000] * 30, probe=[600] * 10)
-"""Every model cuts at 400 or so. A probe can get under that, and a flood cannot."""
+FLOWS = table(benign=[100, 200] * 50, flood=[5000] * 30, probe=[600] * 10)
+"""The model cuts at 400. A probe can get under that, and a flood cannot."""
 
 
 @pytest.fixture(scope="module")

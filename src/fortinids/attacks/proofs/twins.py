@@ -24,7 +24,7 @@ def has_twin(moves: Moves, x: Matrix, benign: Matrix) -> Mask:
     rows, twins = _candidates(moves, distinct, np.bincount(copy_of), benign)
     if not len(rows):
         return found
-    x, regions = distinct[rows], Regions(twins, twins)
+    x, regions = distinct[rows], Regions(*[twins.astype(np.float64)] * 2)
     amounts = np.zeros((len(x), len(moves.is_free)))
     for _ in range(_PASSES):
         amounts = steered(moves, x, regions, amounts)
