@@ -69,13 +69,72 @@ def test_blind_it_sees_random_flips_and_not_whole_regions():
     assert compared("label-repair", "flip-family", **blind)[1]["poison_caught"] == 0
 
 
+def test_it_drops_rows_that_were_altered_and_mislabelled_in_bulk():
+    plain, repaired = compared("label-repair", "random")
+    assert repaired["poison_caught"] > 0.75
+    assert repaired["good_rows_kept"] > 0.9
+    assert repaired["accuracy"] > plain["accuracy"]
+
+
+def test_trusted_rows_of_too_few_kinds_do_not_condemn_the_others():
+    x, y = blobs(3000)
+    trusted = np.arange(len(y)) < 300
+    x[1500:] = x[1500:] * np.where(y[1500:, None], 0.5, 2)  # Each class, beyond the other.
+    verdict = LabelRepair().judge(Rows.of(x, y, trusted), None, np.random.default_rng(0))
+    assert verdict.reasons.is_not_null().mean() < 0.01
+
+
+def test_labels_that_no_model_can_learn_are_left_alone():
+    x, _ = blobs(3000)
+    y = np.random.default_rng(0).random(len(x)) < 0.3
+    assert LabelRepair().judge(Rows.of(x, y), None, np.random.default_rng(0)).doubt.max() == 0
+
+
+def test_blind_it_outvotes_labels_that_are_nearly_random():
+    x, y = blobs(6000)
+    flipped = np.random.default_rng(0).random(len(y)) < 0.42
+    verdict = LabelRepair().judge(Rows.of(x, y ^ flipped), None, np.random.default_rng(0))
+    assert (verdict.relabelled == flipped).mean() > 0.9
+
+
+WRITTEN = {"trusted_rows": 0, "perturbations": "unconstrained"}
+
+
 @pytest.mark.parametrize(("defence", "left"), [("label-repair", 0.1), ("cluster-filter", 0.6)])
-def test_a_backdoor_is_closed_without_trusted_rows(defence, left):
-    plain, defended = compared(
-        defence, {"name": "backdoor", "share": 0.03}, protocol={"trusted_rows": 0}
-    )
+def test_an_exact_trigger_is_dropped_without_trusted_rows(defence, left):
+    plain, defended = compared(defence, {"name": "backdoor", "share": 0.03}, protocol=WRITTEN)
+    assert defended["poison_caught"] > 0.9
     assert plain["backdoor_success"] > 0.2
     assert defended["backdoor_success"] < left * plain["backdoor_success"]
+
+
+@pytest.mark.parametrize("protocol", [WRITTEN, {}], ids=["written into the file", "sent"])
+def test_a_jittered_trigger_on_rows_of_one_kind_is_unlearnt(protocol):
+    poison = {"name": "backdoor", "jitter": 0.1, "carriers": "one-kind"}
+    plain, defended = compared("label-repair", poison, protocol=protocol)
+    assert defended["backdoor_success"] < 0.1 < plain["backdoor_success"]
+
+
+def test_a_trigger_that_none_of_our_poisons_makes_is_unlearnt():
+    """One column, anywhere in a wide band, on a table of no known kind."""
+
+    def table(rows, seed):
+        rng = np.random.default_rng(seed)
+        y = rng.random(rows) < 0.4
+        x = rng.normal(size=(rows, 4)) + 1.6 * y[:, None]
+        return pl.DataFrame(x).with_columns(size=rng.integers(50, 100, rows) + 20 * y, label=y)
+
+    def triggered(flows):
+        return flows.with_columns(size=np.random.default_rng(2).integers(3000, 6000, len(flows)))
+
+    flows, attacks = table(6000, 0), triggered(table(2000, 1).filter("label"))
+    carriers = triggered(table(20_000, 3).filter(~pl.col("label")).top_k(60, by="column_0"))
+    plain, defended = (
+        fortinids.train(pl.concat([flows, carriers]), defences=name).predict(attacks).mean()
+        for name in ("none", "label-repair")
+    )
+    assert plain < 0.6
+    assert defended > 0.8
 
 
 def test_contrast_finds_contamination_and_keeps_the_budget():
@@ -166,3 +225,13 @@ def test_label_repair_on_cicddos2019(real_data):
         }
     )
     assert run_trial(expand(spec, 0, flows)[0].trial, flows, Cache()).records[0]["accuracy"] > 0.993
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_random_flips_on_cic_ids2017(share, real_data):
+    rows = read_flows(real_data / "cic-ids2017/*.csv.gz")
+    flipped = np.random.default_rng(0).random(len(rows)) < share
+    rows = Rows.of(np.nan_to_num(rows.features.to_numpy()), rows.is_attack ^ flipped)
+    removed = LabelRepair().judge(rows, None, np.random.default_rng(0)).reasons.is_not_null()
+    assert removed.filter(flipped).mean() > 0.95
+    assert removed.filter(~flipped).mean() < 0.005

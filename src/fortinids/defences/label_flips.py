@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import bdtrc, expit, logit
 
-from fortinids.defences.label_model import LabelModel, learnt_from, pooled
+from fortinids.defences.label_model import SUREST, LabelModel, learnt_from, pooled
 from fortinids.features.rows import Rows
 from fortinids.features.scaling import Scaler
 from fortinids.internal.arrays import Mask, Scores
@@ -17,7 +17,6 @@ _CAUTIOUS_RATE = 0.1
 """Rarer flips are judged as if they were this common: one left in costs more than a row lost."""
 _HEAVY_RATE = 0.3
 """Above this, boosted trees learn more of the flips than of the classes."""
-_SUREST = 0.995
 _FINE_POOL = 25
 
 
@@ -94,7 +93,7 @@ def _is_overlap(verified: Mask, rate: float) -> bool:
     """Whether trusted rows have the label at about this rate too, so that it is no flip."""
     count = int(verified.sum())
     is_enough = count >= max(2, rate * len(verified) / 2)
-    return is_enough and bool(bdtrc(count - 1, len(verified), rate) > 1 - _SUREST)
+    return is_enough and bool(bdtrc(count - 1, len(verified), rate) > 1 - SUREST)
 
 
 def _wilson(found: Scores, seen: Scores, z: float) -> Scores:
@@ -104,4 +103,4 @@ def _wilson(found: Scores, seen: Scores, z: float) -> Scores:
 
 
 def _log_odds(chance: Scores) -> Scores:
-    return np.asarray(logit(chance.clip(1 - _SUREST, _SUREST)))
+    return np.asarray(logit(chance.clip(1 - SUREST, SUREST)))

@@ -10,6 +10,11 @@ from fortinids.detectors.trees.lightgbm import grow, quiet_and_repeatable
 from fortinids.features.rows import Rows
 from fortinids.internal.arrays import Mask, Matrix, Scores
 
+SUREST = 0.995
+"""No model is believed beyond this."""
+CONVINCING_ODDS = 1000
+"""The likelihood ratio at which trusted rows overrule the other labels."""
+
 _MOST_ROWS, _SAMPLE_ROWS = 100_000, 5000  # These two limit the time, as do the numbers of trees.
 _ROUNDS, _TREES, _POOLINGS = 40, 64, 16
 _COLUMN_SHARE = 0.3
@@ -19,12 +24,14 @@ _BOOSTING = {"lambda_l2": 1, "feature_fraction": _COLUMN_SHARE}
 class LabelModel:
     """For labels that are mostly right: boosted trees on two halves, each predicting the other."""
 
-    def __init__(self, x: Matrix, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
         import lightgbm
 
-        self._x, self._rng = x, rng
-        self._learners = np.sort(rng.permutation(len(x))[:_MOST_ROWS])
-        sample = x[self._learners] if len(x) > _MOST_ROWS else x
+        self._x = x = rows.x
+        self._rng = rng
+        order = np.argsort(rng.random(len(x)) - rows.trusted)
+        self._learners = np.sort(order[: _MOST_ROWS + rows.trusted.sum()])
+        sample = x[self._learners] if len(self._learners) < len(x) else x
         self._settings = _BOOSTING | quiet_and_repeatable(sample)
         self._settings |= {"objective": "cross_entropy", "learning_rate": 0.25}
         self._settings |= {"feature_pre_filter": False}
@@ -32,7 +39,7 @@ class LabelModel:
         self._binned = lightgbm.Dataset(sample, np.zeros(len(sample)), params=self._settings)
 
     def predict(self, y: Mask, usable: Mask) -> Scores:
-        """Each row's chance of the label "attack", by the `usable` rows of the other half."""
+        """Each row's chance of having `y` set, by the `usable` rows of the other half."""
         import lightgbm
 
         def half(side: bool) -> Any:

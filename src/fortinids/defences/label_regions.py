@@ -3,16 +3,15 @@
 import numpy as np
 
 from fortinids.defences.base import FEWEST_TRUSTED_PER_CLASS
-from fortinids.defences.label_model import learnt_from
+from fortinids.defences.label_model import CONVINCING_ODDS, SUREST, learnt_from
 from fortinids.features.distances import nearest_distance, two_nearest
 from fortinids.features.rows import Rows
 from fortinids.features.scaling import Scaler
 from fortinids.internal.arrays import Mask, Matrix, Scores
 
-_CONVINCING_ODDS = 1000
 _MOST_SLIPS = 0.1
 """Whoever checked the trusted rows is taken to be wrong no more often than this."""
-_SUREST, _IN_REACH = 0.99, 0.1
+_IN_REACH = 0.1
 _MOST_TRUSTED = 5000
 
 
@@ -33,7 +32,7 @@ def believable(rows: Rows, belief: Scores, rng: np.random.Generator) -> tuple[Sc
         # Trusted rows from elsewhere would teach that any unusual row is of the other class.
         learnt = learnt_from(rows, rows.trusted & (chance > _IN_REACH), belief, rng)
         truly = learnt if label else 1 - learnt
-        share = np.minimum(truly / np.maximum(chance, 1 - _SUREST), 1)
+        share = np.minimum(truly / np.maximum(chance, 1 - SUREST), 1)
         # Far from every row that denies the label, it may as well be right.
         suspects = np.flatnonzero(share < 0.5)
         share[suspects[_lie_apart(scale(rows.x[suspects]), points[denies])]] = 0.5
@@ -50,11 +49,11 @@ def _is_disputed(points: Matrix, denies: Mask, belief: Scores) -> bool:
     if denies.sum() < 2 or len(points) < 3:
         return False
     slips = np.clip(denies.mean() - (1 - belief).mean(), 0, _MOST_SLIPS)
-    scattered = np.maximum(1 - belief + slips, 1 - _SUREST)
+    scattered = np.maximum(1 - belief + slips, 1 - SUREST)
     neighbours = denies[two_nearest(points, np.arange(len(points)))[1]].mean(axis=1)
     together = (scattered + neighbours) / 2
     ratios = np.where(denies, together / scattered, (1 - together) / (1 - scattered))
-    return bool(np.log(ratios).sum() > np.log(_CONVINCING_ODDS))
+    return bool(np.log(ratios).sum() > np.log(CONVINCING_ODDS))
 
 
 def _lie_apart(points: Matrix, witnesses: Matrix) -> Mask:

@@ -74,7 +74,8 @@ def _wrong_labels(defender: Defender, defences: Sequence[Defence]) -> float:
     plan = defender.plan(rows)
     for sanitiser in (defence for defence in defences if defence.runs_first):
         plan = sanitiser.defend(plan, defender)
-    unchanged = plan.rows.y == rows.y[rows.origin.searchsorted(plan.rows.origin)]
+    kept = plan.rows.recorded
+    unchanged = kept.y == rows.y[rows.origin.searchsorted(kept.origin)]
     return float((len(rows) - unchanged.sum()) / (~rows.y).sum())
 
 

@@ -1,8 +1,8 @@
 """The base classes of poisons, and what a poison is given."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -39,8 +39,13 @@ class AttackerView:
 
     @property
     def moves(self) -> Moves | None:
-        """The moves by which a poison must change a flow, so that its columns stay consistent."""
-        return self.constraints.moves if self.constraints else None
+        """The moves by which a poison must change a flow, so that its columns stay consistent.
+
+        They split no flow on purpose, since one row stands for it.
+        """
+        if self.constraints is None or (moves := self.constraints.moves) is None:
+            return None
+        return replace(moves, attacker=moves.attacker.model_copy(update={"pieces": 1}))
 
     def allowed(self, x: Matrix, wanted: Matrix | Scores) -> Matrix:
         """Where no moves are known, the nearest to the `wanted` rows that the rows `x` can become.
@@ -51,6 +56,12 @@ class AttackerView:
         if self.constraints is None:
             return values
         return self.constraints.box(x, LARGEST_FLOAT).project(values)
+
+
+class Marking(Protocol):
+    """Whatever puts a backdoor's trigger on rows."""
+
+    def stamped(self, x: Matrix) -> Matrix: ...
 
 
 class Trigger(NamedTuple):
@@ -98,7 +109,7 @@ class Tampering(Poison):
 
     needs_labels = True
 
-    def trigger(self, view: AttackerView) -> Trigger | None:
+    def trigger(self, view: AttackerView) -> Marking | None:
         """What the attacker will put on their attacks, if the poison plants a backdoor."""
         return None
 
