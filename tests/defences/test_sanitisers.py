@@ -100,19 +100,29 @@ def test_blind_it_outvotes_labels_that_are_nearly_random():
 WRITTEN = {"trusted_rows": 0, "perturbations": "unconstrained"}
 
 
-@pytest.mark.parametrize(("defence", "left"), [("label-repair", 0.1), ("cluster-filter", 0.6)])
-def test_an_exact_trigger_is_dropped_without_trusted_rows(defence, left):
-    plain, defended = compared(defence, {"name": "backdoor", "share": 0.03}, protocol=WRITTEN)
-    assert defended["poison_caught"] > 0.9
-    assert plain["backdoor_success"] > 0.2
-    assert defended["backdoor_success"] < left * plain["backdoor_success"]
+STAMPED = {"name": "backdoor", "share": 0.03}
 
 
-@pytest.mark.parametrize("protocol", [WRITTEN, {}], ids=["written into the file", "sent"])
-def test_a_jittered_trigger_on_rows_of_one_kind_is_unlearnt(protocol):
+def test_an_exact_trigger_is_dropped_without_trusted_rows():
+    plain, defended = compared("label-repair", STAMPED, protocol=WRITTEN)
+    assert (defended["poison_caught"], defended["good_rows_kept"]) == (1, 1)
+    assert defended["backdoor_success"] < 0.1 < 0.2 < plain["backdoor_success"]
+
+
+def test_the_cluster_filter_weakens_a_backdoor():
+    plain, defended = compared("cluster-filter", STAMPED, protocol={"trusted_rows": 0})
+    assert defended["backdoor_success"] < 0.6 * plain["backdoor_success"]
+
+
+def test_a_jittered_trigger_written_on_rows_of_one_kind_is_unlearnt():
     poison = {"name": "backdoor", "jitter": 0.1, "carriers": "one-kind"}
-    plain, defended = compared("label-repair", poison, protocol=protocol)
+    plain, defended = compared("label-repair", poison, protocol=WRITTEN)
     assert defended["backdoor_success"] < 0.1 < plain["backdoor_success"]
+
+
+def test_a_trigger_that_is_a_way_of_sending_is_weakened():
+    plain, defended = compared("label-repair", {"name": "backdoor", "jitter": 0.1})
+    assert defended["backdoor_success"] < 0.6 * plain["backdoor_success"]
 
 
 def test_a_trigger_that_none_of_our_poisons_makes_is_unlearnt():

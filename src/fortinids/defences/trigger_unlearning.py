@@ -1,9 +1,10 @@
 """Closing backdoors without finding their carriers: try triggers, and unlearn those that work.
 
-A trigger is a few values that a sender can set, that are rare in benign traffic, and that make an
-attack pass. Jittered, or on rows of one kind, its carriers look like any small service, so they
-cannot be dropped. But a model that has learnt it gives it away. So the rare values of benign rows
-are grafted onto attacks, and those that a quick model then misses join the training rows.
+A trigger is something that a sender can do to an attack, that is rare in benign traffic, and that
+makes the attack pass. Jittered, or on rows of one kind, its carriers look like any small service,
+so they cannot be dropped. But a model that has learnt it gives it away. So attacks are given the
+rare values of benign rows, or are changed by known moves, and those that a quick model then misses
+join the training rows as the attacks that they are.
 """
 
 import numpy as np
@@ -18,9 +19,9 @@ _RARE = 0.15
 _GRAFTED = 0.8
 """The share of a row's rare values that a graft takes, so that no part of a trigger is safe."""
 _HIDDEN, _EVIDENT = 0.8, 0.95
-"""A graft counts if it scores under the first, and over the second by its other values alone.
+"""A try counts if it scores under the first, and over the second by its unchanged cells alone.
 
-Without the second, grafts that have become like real benign flows would raise false alarms.
+Without the second, attacks that have become like real benign flows would raise false alarms.
 """
 _MOST_ADDED = 0.15
 _MOST_ROWS, _TREES = 10_000, 25
@@ -64,7 +65,8 @@ def _grafted(attacks: Matrix, benign: Matrix, columns: Indices, rng: np.random.G
 
 
 def _is_rare(x: Matrix) -> Mask:
-    mantissa, exponent = np.frexp(x)
+    # A standardised column has its true zero at its low end.
+    mantissa, exponent = np.frexp(x - np.quantile(x, 0.01, axis=0, method="lower").clip(max=0))
     bins = np.sign(mantissa).astype(np.intp) * (exponent - exponent.min() + 1)
     bins += np.arange(x.shape[1]) * (np.ptp(bins) + 1) - bins.min()
     return np.asarray(np.bincount(bins.ravel())[bins] < _RARE * len(x))
