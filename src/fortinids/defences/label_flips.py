@@ -1,9 +1,10 @@
 """Labels that were flipped at random: how many there are, and which."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import bdtrc, expit, logit
 
 from fortinids.defences.label_model import SUREST, LabelModel, learnt_from, pooled
@@ -50,7 +51,7 @@ class Flips:
         first = (given - self.of_benign) / (1 - self.of_benign - self.of_attacks)
         chance = self.posterior(first, rows.y)
         second = model.predict(chance > 0.5, ~rows.trusted)
-        return (first.clip(0, 1) + second) / 2
+        return np.asarray((first.clip(0, 1) + second) / 2)
 
     def outvoted(self, rows: Rows, has_trusted: bool, rng: np.random.Generator) -> Scores:
         """The same under heavy flips, when only the vote of many like rows says anything."""
@@ -64,13 +65,14 @@ class Flips:
         guess = points @ rng.normal(size=(points.shape[1], 8))
         for _ in range(2):  # The first pools follow the columns, and the second follow that vote.
             guess = expit(2 * pooled(rows.x, evidence, guess, size, rng))
-        return guess
+        return np.asarray(guess)
 
     def _evidence(self, y: Mask) -> Scores:
         """The log likelihood ratio of each label. It is infinite for one that no flip gives."""
         raised, hidden = (r and max(r, _CAUTIOUS_RATE) for r in (self.of_benign, self.of_attacks))
         with np.errstate(divide="ignore"):
-            return np.where(y, np.log(1 - hidden) - np.log(raised), np.log(hidden / (1 - raised)))
+            as_attack, as_benign = np.log([1 - hidden, hidden]) - np.log([raised, 1 - raised])
+        return np.asarray(np.where(y, as_attack, as_benign))
 
 
 def _rate(chance: Scores, has_label: Mask, rows: Rows) -> float:
@@ -79,7 +81,7 @@ def _rate(chance: Scores, has_label: Mask, rows: Rows) -> float:
     Those are as many as give the lowest upper bound (best-bin estimation; Garg et al., 2021).
     """
     order = np.flatnonzero(~rows.trusted)[np.argsort(chance[~rows.trusted], kind="stable")]
-    found, seen = np.cumsum(has_label[order]), np.arange(1, len(order) + 1)
+    found, seen = np.cumsum(has_label[order], dtype=float), np.arange(1.0, len(order) + 1)
     best = _wilson(found, seen, 4).argmin()  # A wide bound, since it is the least of so many.
     if _wilson(found[best], seen[best], 2) >= 0.5:
         return 0.5
@@ -96,7 +98,7 @@ def _is_overlap(verified: Mask, rate: float) -> bool:
     return is_enough and bool(bdtrc(count - 1, len(verified), rate) > 1 - SUREST)
 
 
-def _wilson(found: Scores, seen: Scores, z: float) -> Scores:
+def _wilson(found: NDArray[Any], seen: NDArray[Any], z: float) -> Scores:
     """Wilson's bound on a share, `z` standard deviations above it."""
     spread = np.sqrt(found * (seen - found) / seen + z**2 / 4)
     return np.asarray((found + z**2 / 2 + z * spread) / (seen + z**2))

@@ -66,7 +66,7 @@ class Backdoor(Tampering):
             return order
         points = Scaler.fit(rows.x, "log-min-max")(rows.x[order])
         kind = clusters(points, _KINDS, _SAMPLE_ROWS, rng)
-        return order[kind == np.bincount(kind).argmax()]
+        return np.asarray(order[kind == np.bincount(kind).argmax()])
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class RandomPoison(Tampering):
 
         def offsets(width: int) -> Scores:
             shift = self.shift * rng.choice([-1, 1], width)
-            return shift + self.noise * rng.standard_normal((len(chosen), width))
+            return np.asarray(shift + self.noise * rng.standard_normal((len(chosen), width)))
 
         x, y = rows.x.copy(), rows.y.copy()
         if moves := view.moves:
