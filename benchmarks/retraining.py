@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/retraining.py DATA [one | several | others | small | weeks | creep ...]
 
-DATA holds the folders `timelines` and `iot23`. Each figure is the mean of three seeds.
+DATA holds the folders `timelines` and `iot23`. A figure with the host limit is the mean of three
+seeds, and one of `weeks` of two. The others have one seed.
 """
 
 import functools
@@ -23,7 +24,7 @@ from fortinids.internal.registry import Choice
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.choosing import defended
 
-SEEDS, RETRAININGS, TESTED_FLOWS = range(3), 8, 10_000
+SEEDS, RETRAININGS, TESTED_FLOWS = range(3), 8, 8000
 
 
 def as_flows(log):
@@ -77,7 +78,7 @@ def report(title, first, second, attack, share, **how):
     cells = []
     for limited in False, True:
         found = []
-        for seed in SEEDS:
+        for seed in SEEDS if limited else SEEDS[:1]:
             sent, tested = halves(attack, seed)
             model = trained(infected(first, sent, share, seed, **how), seed, limited=limited)
             found.append((alerts(model, tested), alerts(model, second)))
@@ -134,7 +135,7 @@ def weeks():
     }
     for title, (last, hosts) in cases.items():
         found = []
-        for seed in SEEDS:
+        for seed in SEEDS[:2]:
             sent, tested = halves(malware()["Mirai C&C"], seed)
             model = trained(days()[0], seed)
             shares = np.geomspace(0.0001, last, RETRAININGS) if last else [0] * RETRAININGS
