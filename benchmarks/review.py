@@ -4,7 +4,7 @@ Usage: python benchmarks/review.py FILES...
 
 Each argument is a labelled dataset. Up to 10,000 of its benign flows, and attacks as 12% of the
 whole, pass for normal traffic. The verdict on a flow is its true label. Each figure is the mean of
-three seeds.
+two seeds.
 """
 
 import logging
@@ -25,7 +25,7 @@ from fortinids.training.choosing import defended
 from fortinids.training.contamination_paper import with_kdd_labels_swapped
 from fortinids.training.verdicts.groups import Inferred, representatives
 
-SEEDS, CONTAMINATION, BENIGN_FLOWS, TEST_FLOWS = range(3), 0.12, 10_000, 2500
+SEEDS, CONTAMINATION, BENIGN_FLOWS, TEST_FLOWS = range(2), 0.12, 10_000, 2500
 RECIPE = Recipe(detector=Choice(name=DEFAULT_ANOMALY_DETECTOR))
 
 

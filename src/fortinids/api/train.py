@@ -18,7 +18,7 @@ from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DE
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import check_benign_rows
 from fortinids.errors import InputError
-from fortinids.flows import BENIGN, Flows, Labels, Reading, Sources
+from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Labels, Reading, Sources
 from fortinids.flows.overwriting import check_apart, check_output
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Seed, checked
@@ -26,7 +26,7 @@ from fortinids.io.model_files import is_onnx
 from fortinids.io.outputs import PathLike, write_all
 from fortinids.io.writing import as_bytes, format_of
 from fortinids.model import Model
-from fortinids.model.held_back import to_review
+from fortinids.model.held_back import to_review, without_judged
 from fortinids.model.model import check_storable
 from fortinids.model.onnx import check_can_export
 from fortinids.serving.incidents import Engine
@@ -130,6 +130,9 @@ def train(
     model = _fitted(split, recipe, context, in_use, by_default=defences is None)
     model = replace(model, training=_facts(model, found, verified, in_use))
     model = with_baselines(model, found, flows, context, verified.attacks)
+    waiting = without_judged(model.held_back, found.identity[NUMBER_OF_ROW][verified.attacks])
+    facts = model.training | {"held_back_rows": int(waiting["flows"].sum())}
+    model = replace(model, held_back=waiting, training=facts)
     if held_back is not None:
         table = as_bytes(to_review(model.held_back), format_of(held_back), for_people=True)
         write_all({Path(held_back): table})

@@ -35,6 +35,12 @@ def conversations_of(held: pl.DataFrame, training: Flows) -> pl.DataFrame:
     )
 
 
+def without_judged(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """The table without the conversations of which most flows are among these `rows`."""
+    judged = pl.col("rows").list.eval(pl.element().is_in(rows.implode())).list.mean()
+    return table.filter(judged <= 0.5).with_columns(pl.col("group").rle_id() + 1)
+
+
 def to_review(table: pl.DataFrame) -> pl.DataFrame:
     """The conversations between known hosts, with a column for a person's verdict."""
     return table.drop_nulls("source").drop("rows").with_columns(verdict=pl.lit(None, pl.String))

@@ -45,16 +45,16 @@ class Allowances:
             radius = counted[rank] if rank < len(counted) else SAME
         return float(radius)
 
-    def over_allowance(self, suspect: Mask, times: int = 1) -> Indices:
+    def groups_over(self, most: float, suspect: Mask) -> Indices:
         """For a suspect flow, its sender if that has too many, or else minus its kind, or 0."""
-        most = times * self.allowance(suspect)
         by_sender = np.where(_sizes(self.sender, suspect) > most, self.sender, 0)
         by_kind = np.where(_sizes(self.kind, suspect & (by_sender == 0)) > most, -self.kind, 0)
         return by_sender + by_kind
 
     def over_whole_rate(self, suspect: Mask) -> Mask:
         """The suspect flows of groups that would use up all the false alarms by themselves."""
-        return np.not_equal(self.over_allowance(suspect, _SHARES), 0)
+        most = max(self.rate * (~suspect).sum(), _LEAST_ALLOWED)
+        return np.not_equal(self.groups_over(most, suspect), 0)
 
     def uncalibrated(self, suspect: Mask, flagged: Mask, order: Indices) -> Mask:
         """The suspect flows that have no say in the threshold. The first in `order` have one."""

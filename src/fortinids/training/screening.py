@@ -97,7 +97,8 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     suspect = distant | flagged
     _check_enough_is_left(flows, suspect, rate if recipe.false_alarm_rate else None)
 
-    order, group = rng.permutation(np.flatnonzero(suspect)), allowances.over_allowance(suspect)
+    order, allowed = rng.permutation(np.flatnonzero(suspect)), allowances.allowance(suspect)
+    group = allowances.groups_over(allowed, suspect)
     unlearnt = flagged | (group != 0) | (distant & ~allowances.strays(distant, order))
     isolated = _is_isolated(points, flagged, rng)
     is_remote = distant & (oddness > REMOTE) & allowances.over_whole_rate(suspect)
@@ -111,7 +112,7 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
         alarming=rows[(group != 0) & (isolated | is_remote)],
         memory=precedents.memory(flows.features, points, isolated, weeks * flagged, rng),
         senders=int(sender.max()),
-        allowance=allowances.allowance(suspect),
+        allowance=allowed,
     )
 
 

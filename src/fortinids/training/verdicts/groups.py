@@ -17,7 +17,7 @@ MOST_GROUPS = 100
 
 _SAMPLE_FLOWS, _CANDIDATES = 5000, 1000
 _INFERRED_BENIGN, _INFERRED_LABELLED = 2000, 500
-_CONFIDENCE = 0.95
+_CONFIDENCE, _UNLIKE_COPIES = 0.95, 0.02
 
 
 def representatives(flows: Flows, count: int, rng: np.random.Generator) -> Indices:
@@ -99,9 +99,9 @@ class Inferred:
 def _range(groups: Groups, is_attack: Mask, is_open: Mask) -> tuple[float, float]:
     """Bounds on the share of attacks, as if each representative had been drawn from its group.
 
-    Near copies of a representative share its verdict. For the other flows the groups count as a
-    sample of Kish's effective size, with the Clopper-Pearson interval. Those of a group without a
-    verdict could be anything.
+    All but a few near copies of a representative share its verdict. For the other flows the groups
+    count as a sample of Kish's effective size, with the Clopper-Pearson interval. Those of a group
+    without a verdict could be anything.
     """
     from scipy.special import betaincinv
 
@@ -113,5 +113,6 @@ def _range(groups: Groups, is_attack: Mask, is_open: Mask) -> tuple[float, float
         attacks = size * is_attack[loose].mean()
         low = betaincinv(attacks, size - attacks + 1, tail) if attacks else 0
         high = betaincinv(attacks + 1, size - attacks, 1 - tail) if attacks < size else 1
-    sure = (is_attack & ~loose & ~is_open).mean()
-    return float(sure + low * loose.mean()), float(sure + high * loose.mean() + is_open.mean())
+    bad, good = ((side & ~loose & ~is_open).mean() for side in (is_attack, ~is_attack))
+    least = (1 - _UNLIKE_COPIES) * bad + low * loose.mean()
+    return float(least), float(bad + _UNLIKE_COPIES * good + high * loose.mean() + is_open.mean())
