@@ -109,11 +109,13 @@ def train(
     if not model.detector.needs_labels:
         say("It takes those flows for normal traffic, and alerts on what is unlike them.")
     if facts["defences"]:
-        say(
-            f"Defences: {', then '.join(facts['defences'])}. They dropped "
-            f"{counted(facts['dropped_rows'], 'row')}, relabelled {facts['relabelled_rows']:,} "
-            f"and added {facts['added_rows']:,}."
-        )
+        done = [f"dropped {counted(facts['dropped_rows'], 'row')}"]
+        done += [
+            f"{what} {n:,}" for what in ("relabelled", "added") if (n := facts[f"{what}_rows"])
+        ]
+        say(f"Defences: {', then '.join(facts['defences'])}. They {' and '.join(done)}.")
+    if getattr(model.detector, "guards", ()):
+        say("It has guards against disguises. `attack` shows how much of its recall is proved.")
     if verdicts or facts["judged_rows"]:
         say(
             f"The verdicts were about {counted(facts['judged_rows'], 'flow')}, and overruled what "
