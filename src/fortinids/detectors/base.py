@@ -167,7 +167,8 @@ class Classifier(Detector):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """For each row, the class of attacks if its score is above `threshold_`, or the other."""
-        return np.take(self.classes_, (super().predict(X) == self.attack_class_).astype(np.intp))
+        is_second = super().predict(X) == self.attack_class_
+        return np.where(is_second, self.classes_[1:], self.classes_[:1])
 
     def learn(self, x: Matrix, y: Mask) -> Self:
         if y.all() or not y.any():

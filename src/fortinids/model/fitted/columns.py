@@ -235,7 +235,8 @@ class Available:
 def _number_type(cells: pl.Series) -> np.dtype[Any]:
     """The dtype that a column has, or that pandas would give it on reading the file."""
     if cells.dtype != pl.String:
-        return np.dtype(cells.clear().to_numpy().dtype)
+        own: np.dtype[Any] = cells.clear().to_numpy().dtype
+        return own
     cells = cells.str.strip_chars()
     if cells.str.to_lowercase().is_in(["true", "false"]).all():
         return np.dtype(bool)
