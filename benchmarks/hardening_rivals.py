@@ -61,10 +61,10 @@ class CounterExamples(Defence):
 
 
 @dataclass(kw_only=True, eq=False)
-class GuardAlone(LightGBM):
-    """LightGBM whose own trees never alert, so that hardening leaves only the guard."""
+class GuardsAlone(LightGBM):
+    """LightGBM whose own trees never alert, so that hardening leaves only the guards."""
 
-    kind = "The guard alone"
+    kind = "The guards alone"
 
     def _link(self, total):
         return np.zeros(len(total))

@@ -15,7 +15,7 @@ from fortinids.detectors.trees.scorer import trees_of
 from fortinids.internal.arrays import Matrix, Scores
 from fortinids.internal.settings import Count
 
-_FIRST_ROWS, _WORTH_A_ROUND = 100, 0.05
+_FEWEST_ROWS, _MOST_ROWS, _WORTH_A_ROUND = 100, 1000, 0.05
 _STEPS, _TRIES, _VARIED = 6, 32, 0.8
 
 
@@ -36,15 +36,15 @@ class GuidedSearch(Disguise):
     def propose(self, target: Target, moves: Moves, x: Matrix, rng: np.random.Generator) -> Amounts:
         prover = FlowProver(Prover(trees_of(target.detector)), target.threshold, moves, x)
         found = np.zeros((len(x), len(moves.is_free)))
-        is_hidden, size, in_vain = np.zeros(len(x), bool), _FIRST_ROWS, 0
+        is_hidden, size, in_vain = np.zeros(len(x), bool), _FEWEST_ROWS, 0
         while in_vain < self.patience and not is_hidden.all():
             rows = rng.permutation(np.flatnonzero(~is_hidden))[:size]
             regions = prover.counter_examples(rows, rng)
             start = steered(moves, x[rows], regions, moves.draw(len(rows), rng))
             found[rows], scores = _descended(target, moves, x[rows], start, found[is_hidden], rng)
             is_hidden[rows] = scores <= target.threshold
-            # The next round is as large as this one has earned.
-            size = max(_FIRST_ROWS, 4 * int(is_hidden[rows].sum()))
+            earned = int(is_hidden[rows].sum() / _WORTH_A_ROUND)
+            size = min(max(earned, _FEWEST_ROWS), _MOST_ROWS)
             in_vain += is_hidden[rows].mean() < _WORTH_A_ROUND
         return found
 
