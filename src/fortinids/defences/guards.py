@@ -25,9 +25,9 @@ _MOST_BENIGN, _MOST_ATTACKS = 30_000, 3000
 _CLUSTERS, _CLUSTERED_ROWS = 50, 2000
 _TREES, _FOLDS = 40, 3
 _SETTINGS = {"num_leaves": 31, "learning_rate": 0.3, "lambda_l2": 1, "min_data_in_leaf": 5}
-_WORTH = 30
+_WORTH = 40
 """All the attacks weigh this many times the false alarms that may be spent on catching them."""
-_FIRST_SHARE = 0.8
+_FIRST_SHARE = 0.65
 """Of those false alarms, what the first guard may use. The second mostly repeats them."""
 _HEADERS = ({Move.OPTIONS, Move.FLAGS}, {Move.WINDOW, Move.TTL, Move.TOS})
 """Each group tells much about the sender's system, so a guard learns to do without either."""

@@ -40,7 +40,7 @@ class Hardening(Defence):
     """
 
     guards: bool = True
-    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.004
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.005
     blind: bool = True
     copies: Annotated[int, Field(ge=0)] = 12_000
     rounds: Annotated[int, Field(ge=0, le=10)] = 3
