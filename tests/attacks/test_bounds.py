@@ -155,3 +155,61 @@ def test_nothing_follows_from_a_record_that_no_packets_could_have_left():
     x, moves = encoded(read_flows(table))
     at = moves.encoder.names.index("Total Length of Fwd Packet")
     assert (moves.bounds(x[x[:, at] > 500]).high[:, at] > 1e38).all()
+
+
+def holds(dialect, flow, *pieces, lacks=(), **budget):
+    """Whether one of the `pieces`, each a change to some cells of a record, is within bounds."""
+    table = pl.DataFrame([flow, *(flow | piece for piece in pieces)], infer_schema_length=None)
+    flows = read_flows(table, labels="ignored")
+    assert flows.schema.dialect == dialect
+    encoder = Encoder.fit(flows.features.drop(lacks), novelty=True)
+    x, moves = (
+        encoder.transform(flows.features),
+        moves_for(flows.schema, encoder, Attacker(**budget)),
+    )
+    row = np.zeros(len(pieces), int)
+    return not any(escapes(moves, x[:1], row, x[1:], at) for at in range(len(moves.witnesses)))
+
+
+def zeek_record(proto, duration, sent, received):
+    """Of packets that have 40 bytes each."""
+    ends = {"id.orig_h": "10.0.0.1", "id.resp_h": "10.0.0.2", "id.resp_p": 53}
+    counts = {"orig_pkts": sent, "orig_ip_bytes": 40 * sent}
+    counts |= {"resp_pkts": received, "resp_ip_bytes": 40 * received}
+    return {"proto": proto, "duration": duration, "conn_state": "OTH"} | ends | counts
+
+
+def test_an_unanswered_sender_may_leave_out_their_reset():
+    flow, piece = zeek_record("tcp", 0.1, 2, 0), zeek_record("tcp", 0.0, 1, 0)
+    assert holds("zeek", flow, piece, only=["closing"])
+    assert not holds("zeek", flow, piece, only=["options"])
+
+
+def test_a_flow_of_unknown_protocol_may_time_out_as_udp_does():
+    flow, piece = zeek_record("udp", 2.0, 2, 2), zeek_record("udp", 1.0, 1, 1)
+    assert holds("zeek", flow, piece, piece, lacks=["proto"], only=["delay"])
+    assert not holds("zeek", flow, piece, piece, lacks=["proto"], only=["delay"], seconds=2)
+
+
+def test_an_answered_flow_may_time_out_before_its_first_reply():
+    flow = zeek_record("tcp", 1.0, 3, 1)
+    pieces = zeek_record("tcp", 0.0, 1, 0), zeek_record("tcp", 0.1, 2, 1)
+    assert holds("zeek", flow, *pieces, only=["delay"])
+    assert not holds("zeek", flow, *pieces, only=["delay"], seconds=2)
+
+
+@pytest.mark.parametrize("lacks", [[], ["DURATION_IN"]], ids=["version 2", "version 1"])
+def test_netflows_duration_may_wrap(lacks):
+    flow = {"L4_DST_PORT": 80, "IN_BYTES": 80, "IN_PKTS": 2, "OUT_PKTS": 0, "DURATION_IN": 0}
+    names = [name for name in [*flow, "FLOW_DURATION_MILLISECONDS"] if name not in lacks]
+    # Only a user's model reads both durations, so the encoder is made by hand.
+    encoder = Encoder(numbers=dict.fromkeys(names, 0), categories={})
+    moves = moves_for(flows_of("netflow").schema, encoder, Attacker())
+    x = np.array([[flow.get(name, 0) for name in names]], np.float32)
+    assert moves.bounds(x).high[0, -1] >= 4_294_967 - 99
+
+
+@pytest.mark.parametrize(("proto", "is_free"), [("icmp", True), ("udp", False)])
+def test_argus_writes_the_senders_identifier_as_the_port_of_icmp(proto, is_free):
+    flow = {"Dur": 0.1, "Proto": proto, "Dport": "0x2201", "TotPkts": 2, "SrcBytes": 74}
+    assert holds("argus", flow, {"Dport": "0x5000"}) == is_free

@@ -33,7 +33,7 @@ def bounds_of(
     """A box for the whole flow and one for its witness; if `fine`, by packets added as well."""
     records = Records(x, layout)
     sensor = sensor_of(records)
-    pieces = most_pieces(recorded_traffic(records, sensor), attacker, sensor)
+    pieces = most_pieces(recorded_traffic(records, sensor), attacker, sensor, witness)
     most = int(attacker.limit(Move.PACKETS) + 1e-9)
     # The step from no added packets to one is the largest, so it is always taken apart.
     steps = np.linspace(1, most + 1, min(most + 1, _MOST_FINE_STEPS)).round()

@@ -40,6 +40,9 @@ class Entry(NamedTuple):
 
 def entries_of(encoder: Encoder, columns: Sequence[Column], dialect: Dialect) -> tuple[Entry, ...]:
     table = {dialect.key(name): column for column in columns for name in column.spelt_out}
+    # A user's model may read a column that ours leave out as broken. Nothing follows from it.
+    for key in table.keys() & dialect.broken([*map(dialect.key, encoder.numbers)]):
+        table[key] = table[key].approximate()
     verbatim = encoder if isinstance(encoder, VerbatimEncoder) else None
     found = []
     for at, (name, fill) in enumerate(encoder.numbers.items()):

@@ -63,6 +63,9 @@ class PacketMoves(Moves):
     def may_be_tcp(self, records: Records) -> Values:
         return records.may_be(self.protocol, "tcp", 6)
 
+    def is_tcp(self, records: Records) -> Values:
+        return self.may_be_tcp(records) & ~records.may_be(self.protocol, "udp", 17)
+
     def is_one_way(self, records: Records) -> Values:
         """Whether each record leaves out the victim's replies."""
         return records.zero > 0
@@ -74,7 +77,7 @@ class PacketMoves(Moves):
     def framing_of_sizes(self) -> Framing:
         return self.framing
 
-    def timeouts_of(self, records: Records) -> Timeouts:
+    def timeouts_of(self, records: Records, is_answered: Values) -> Timeouts:
         return self.timeouts
 
     def header(self, records: Records, traffic: Traffic) -> Values:
@@ -85,16 +88,19 @@ class PacketMoves(Moves):
     def sensor(self, records: Records) -> Sensor:
         per_second = round(1 / self.dialect.seconds_per_unit(self.units))
         given = self.attacker.active_timeout, self.attacker.idle_timeout
-        timeouts = (
-            per_second * (usual if seconds is None else seconds or NEVER)
-            for seconds, usual in zip(given, self.timeouts_of(records), strict=True)
-        )
+
+        def timeouts(is_answered: Values) -> Timeouts:
+            pairs = zip(given, self.timeouts_of(records, is_answered), strict=True)
+            return Timeouts(*(per_second * (u if s is None else s or NEVER) for s, u in pairs))
+
         return Sensor(
             self.framing_of_sizes(),
             per_second,
             round(self.tick_seconds * per_second, 9),
-            Timeouts(*timeouts),
+            timeouts(records.quantity("victim.count", records.zero) > 0),
+            timeouts(records.zero > 0),
             self.may_be_tcp(records),
+            self.is_tcp(records),
             self.is_one_way(records),
             self.has_handshake(records),
             self.keeps_direction,
@@ -152,8 +158,9 @@ class PacketMoves(Moves):
     def assumptions(self) -> tuple[str, ...]:
         found = [
             f"The attacker keeps within this budget: {self.attacker.in_words()}.",
-            "The attack keeps its protocol, its port and its own packets, in their order, and gets "
-            "no faster. Only the empty packets that close a connection may be left out.",
+            "The attack keeps its protocol, its port and its own packets, whole and in their "
+            "order, and gets no faster. Only the empty packets that close a connection may be "
+            "left out.",
             "The victim's replies stay as they were: added packets draw no more of them, and the "
             "sender's options and way of closing do not change them.",
             "The sensor writes the attacker as the source, and joins no other flow to this one. "
@@ -164,6 +171,11 @@ class PacketMoves(Moves):
                 "A split flow is caught if any piece is, and its pieces share out its packets.",
                 f"The sensor ends a flow {self._timeouts_in_words}.",
             ]
+            if not self.keeps_direction:
+                found.append(
+                    "Each piece opens with one of the attacker's packets. A cut just before a "
+                    "reply can make a sensor write the victim as the source, which is not covered."
+                )
         return (*found, *self.caveats)
 
     @property

@@ -30,15 +30,20 @@ def most_delay(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
     return sensor.most_delay(duration, attacker.stretch, attacker.seconds) + 2 * sensor.tick
 
 
-def most_pieces(traffic: Traffic, attacker: Attacker, sensor: Sensor) -> Values:
-    """The most records that each flow can become, on purpose and by the sensor's timeouts."""
-    (active, idle), delay = sensor.timeouts, most_delay(traffic, attacker, sensor)
+def most_pieces(traffic: Traffic, attacker: Attacker, sensor: Sensor, witness: Witness) -> Values:
+    """Among how many records the packets that the witness goes by can be shared out."""
+    delay, longest = most_delay(traffic, attacker, sensor), traffic.duration.high
     # A record of unknown length has ended by the active timeout.
-    longest = traffic.duration.high
-    slowed = np.where(longest < ENDLESS, longest, active + traffic.duration.low) + delay
+    ended = sensor.timeouts.active + traffic.duration.low
+    slowed = np.where(longest < ENDLESS, longest, ended) + delay
     # A one-way record may begin after the flow's timer has.
-    cuts = (np.floor(slowed / active) + np.floor(slowed / idle) + sensor.is_one_way) * (delay > 0)
-    return np.minimum(1 + attacker.limit(Move.PIECES) + cuts, traffic.both.count.high)
+    cuts, early_cuts = (
+        (np.floor(slowed / active) + np.floor(slowed / idle) + sensor.is_one_way) * (delay > 0)
+        for active, idle in (sensor.timeouts, sensor.early_timeouts)
+    )
+    # A timeout before the first reply splits the flow too, but parts only the sender's packets.
+    cuts = attacker.limit(Move.PIECES) + (early_cuts if witness is Witness.SENT else cuts)
+    return np.minimum(1 + np.maximum(cuts, early_cuts > 0), traffic.both.count.high)
 
 
 @dataclass(frozen=True)
@@ -90,15 +95,15 @@ class Reach:
 
     @cached_property
     def _empty(self) -> Span:
-        framing = self.sensor.framing
-        return Span(framing.smallest_empty, framing.largest_empty(self.sensor.may_be_tcp))
+        sensor, framing = self.sensor, self.sensor.framing
+        largest = np.maximum(*map(framing.largest_empty, (sensor.may_be_tcp, sensor.is_tcp)))
+        return Span(framing.smallest_empty, largest)
 
     @cached_property
     def _dropped(self) -> Values:
         """How many empty packets the sender may leave out, by not closing as they did."""
         old = self.before
-        is_open = (old.victim.count.high > 0) | self.sensor.is_one_way
-        can = self.makes([Move.CLOSING]) & is_open & (old.own.minimum.low <= self._empty.high)
+        can = self.makes([Move.CLOSING]) & (old.own.minimum.low <= self._empty.high)
         return can * np.clip(old.own.count.high - 1, 0, _CLOSING_PACKETS)
 
     @cached_property

@@ -67,7 +67,11 @@ class Sensor:
     tick: float
     """The step of its clock."""
     timeouts: Timeouts
+    early_timeouts: Timeouts
+    """Those until the victim's first reply, which are no longer."""
     may_be_tcp: Values
+    is_tcp: Values
+    """Whether the record says so. One that does not name its protocol only `may_be_tcp`."""
     is_one_way: Values
     """Whether the record leaves out the replies, and so may be shorter than the flow."""
     has_handshake: Values

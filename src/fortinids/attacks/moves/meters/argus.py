@@ -13,7 +13,9 @@ from fortinids.attacks.moves.change import UNCHANGED, Knob
 from fortinids.attacks.moves.disguised import Disguised
 from fortinids.attacks.moves.meters.kdd import recent_count
 from fortinids.attacks.moves.packets import PacketMoves
+from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.sensor import FRAMES, Timeouts
+from fortinids.attacks.moves.spans import ANYTHING, Span
 
 _LETTERS = "fsrpaecu"
 
@@ -65,6 +67,16 @@ def _load(side: str) -> c.Formula:
     )
 
 
+def _port(names: str) -> c.Column:
+    def bound(reach: Reach, old: Values) -> Span:
+        kinds = ("icmp", 1), ("ipv6-icmp", 58)
+        may_be_icmp = np.any([reach.records.may_be("Proto", *kind) for kind in kinds], axis=0)
+        return ANYTHING.where(may_be_icmp, old)
+
+    reason = "It names what is attacked. For ICMP it is an identifier, which the sender chooses."
+    return replace(c.fixed(names, reason), by=frozenset(Move), bound=bound)
+
+
 def _replied(column: c.Column) -> c.Column:
     """A cell that is empty in a record without replies."""
     return replace(column, needs=lambda t: t.victim.count)
@@ -74,7 +86,8 @@ class ArgusMoves(PacketMoves):
     """With totals alone, our moves take half of the packets for the sender's."""
 
     columns = (
-        c.target("Proto|Dport"),
+        c.target("Proto"),
+        _port("Dport"),
         c.state("State", _STATES, c.FLAGS),
         c.state("Dir", {"midstream": lambda _: "<?>", "unanswered": c.renamed(**{"<->": "->"})}),
         c.state("Flgs", {}, frozenset(Move)),

@@ -116,8 +116,9 @@ def _headers(names: str, *, is_total: bool) -> c.Column:
     def bound(reach: Reach, old: Values) -> Span:
         # The tool writes stale lengths for other protocols than TCP, and some overflow.
         records, header = reach.records, Span(TCP_HEADER, TCP_HEADER + MOST_OPTIONS)
-        is_tcp = reach.sensor.may_be_tcp & ("Protocol" in records or _WINDOWS[0] in records)
-        is_sound = is_tcp & header.meets(Span.of(records["Fwd Seg Size Min"])) & (old > 0)
+        is_sound = (
+            reach.sensor.is_tcp & header.meets(Span.of(records["Fwd Seg Size Min"])) & (old > 0)
+        )
         return (header * reach.after.own.count if is_total else header).where(
             is_sound & (reach.before.own.count.low > 0), c.SIGNED
         )
@@ -224,6 +225,11 @@ class CICFlowMeterMoves(PacketMoves):
         if self.protocol in records or _WINDOWS[0] not in records:
             return super().may_be_tcp(records)
         return (records[_WINDOWS[0]] >= 0) | (records[_WINDOWS[1]] > 0)
+
+    def is_tcp(self, records: Records) -> Values:
+        if self.protocol in records or _WINDOWS[0] not in records:
+            return super().is_tcp(records)
+        return self.may_be_tcp(records)
 
     def header(self, records: Records, traffic: Traffic) -> Values:
         return records["Fwd Seg Size Min"].clip(TCP_HEADER, TCP_HEADER + MOST_OPTIONS)

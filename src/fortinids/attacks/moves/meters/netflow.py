@@ -106,7 +106,8 @@ class NetFlowMoves(PacketMoves):
         c.recorded("IN_BYTES", "own.total"),
         c.recorded("OUT_PKTS", "victim.count"),
         c.recorded("OUT_BYTES", "victim.total"),
-        c.recorded("FLOW_DURATION_MILLISECONDS", "gaps.total"),
+        # The exporter of the NF datasets counts this down from 4,294,967 as a flow lengthens.
+        replace(c.recorded("FLOW_DURATION_MILLISECONDS", "gaps.total"), bound=None),
         c.recorded("DURATION_IN", "own_gaps.total", is_reliable=True),
         c.recorded("DURATION_OUT", "victim_gaps.total"),
         c.recorded("LONGEST_FLOW_PKT|MAX_IP_PKT_LEN", "both.maximum"),

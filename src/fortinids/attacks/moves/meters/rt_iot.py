@@ -8,7 +8,7 @@ from fortinids.attacks.moves.meters.zeek import ZEEK_TIMEOUTS, duration, zeek_ti
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.ranges import Witness
 from fortinids.attacks.moves.record import Records, Traffic
-from fortinids.attacks.moves.sensor import MOST_OPTIONS, TCP_HEADER, Framing, Timeouts
+from fortinids.attacks.moves.sensor import MOST_OPTIONS, TCP_HEADER, Framing
 
 _STATISTICS = "min max avg std"
 _SIDES = {"fwd": "own", "bwd": "victim", "flow": "both"}
@@ -79,8 +79,7 @@ class RTIoTMoves(PacketMoves):
     timeouts_in_words = ZEEK_TIMEOUTS
     witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS, Witness.SENT)
 
-    def timeouts_of(self, records: Records) -> Timeouts:
-        return zeek_timeouts(self.may_be_tcp(records), records["bwd_pkts_tot"])
+    timeouts_of = zeek_timeouts
 
     def header(self, records: Records, traffic: Traffic) -> Values:
         return records["fwd_header_size_min"].clip(TCP_HEADER, TCP_HEADER + MOST_OPTIONS)

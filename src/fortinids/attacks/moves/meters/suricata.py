@@ -9,7 +9,7 @@ from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.meters.one_way import FLAG_COLUMNS, USUAL_FLAGS
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.record import Records
-from fortinids.attacks.moves.sensor import FRAMES, Timeouts
+from fortinids.attacks.moves.sensor import FRAMES, NEVER, Timeouts
 
 _STATES = {
     "left open": c.renamed(closed="established"),
@@ -40,10 +40,11 @@ class SuricataMoves(PacketMoves):
     framing = FRAMES
     timeouts_in_words = "after 30 s of silence (60 s for TCP), or five minutes once UDP is answered"
 
-    def timeouts_of(self, records: Records) -> Timeouts:
+    def timeouts_of(self, records: Records, is_answered: Values) -> Timeouts:
         # TCP has longer once it is established, but the sender decides when that is.
-        other = np.where(records["flow.pkts_toclient"] > 0, 300, 30)
-        return Timeouts(idle=np.where(self.may_be_tcp(records), 60, other))
+        tcp = np.where(self.may_be_tcp(records), 60, NEVER)
+        other = np.where(self.is_tcp(records), NEVER, np.where(is_answered, 300, 30))
+        return Timeouts(idle=np.minimum(tcp, other))
 
 
 class SuricataNetflowMoves(SuricataMoves):

@@ -36,8 +36,10 @@ ZEEK_TIMEOUTS = (
 )
 
 
-def zeek_timeouts(is_tcp: Values, replies: Values) -> Timeouts:
-    return Timeouts(np.where(is_tcp & (replies == 0), 5, NEVER), np.where(is_tcp, 300, 60))
+def zeek_timeouts(moves: PacketMoves, records: Records, is_answered: Values) -> Timeouts:
+    """Where the protocol is not known, the shorter of each."""
+    active = np.where(moves.may_be_tcp(records) & ~is_answered, 5, NEVER)
+    return Timeouts(active, np.where(moves.is_tcp(records), 300, 60))
 
 
 def duration(name: str, **more: Any) -> c.Column:
@@ -148,8 +150,7 @@ class ZeekMoves(PacketMoves):
     timeouts_in_words = ZEEK_TIMEOUTS
     caveats = ("The sender's sequence numbers, from which Zeek counts TCP payload, are honest.",)
 
-    def timeouts_of(self, records: Records) -> Timeouts:
-        return zeek_timeouts(self.may_be_tcp(records), records["resp_pkts"])
+    timeouts_of = zeek_timeouts
 
     def header(self, records: Records, traffic: Traffic) -> Values:
         found = per(records["orig_ip_bytes"] - records["orig_bytes"], records["orig_pkts"])
