@@ -52,6 +52,15 @@ def test_the_range_holds_attacks_that_only_the_reviewer_can_tell():
     assert Contrast().judge(rows, None, np.random.default_rng(0)).contamination_range[1] > 0.5
 
 
+@pytest.mark.parametrize(("listed", "at_most"), [(1000, 0.42), (5, 0.6)])
+def test_a_review_narrows_the_range_unless_it_leaves_attacks_out(listed, at_most):
+    log = traffic(benign=2000, known=1000)
+    sample = log.head(600)
+    trusted = pl.concat([sample.filter(label="benign"), sample.filter(label="known").head(listed)])
+    low, high = fortinids.train(log.drop("label"), trusted=trusted).training["contamination_range"]
+    assert 0.25 < low <= 1 / 3 <= high < at_most
+
+
 def traffic(benign=0, rare=0, known=0, look_alike=0, new=0, seed=0):
     """Benign flows of one common kind and many rare ones, two attacks, and flows like the first."""
     rng = np.random.default_rng(seed)

@@ -8,9 +8,10 @@ to any blind method. Once found, they are examples from which the detector learn
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from fortinids.defences.base import FEWEST_TRUSTED, Sanitiser, Verdict
-from fortinids.defences.excess import excess_over, most_among
+from fortinids.defences.excess import excess_over, with_review
 from fortinids.defences.plan import Defender
 from fortinids.detectors.thresholds import DEFAULT_FALSE_ALARMS
 from fortinids.detectors.trees.lightgbm import grow
@@ -61,7 +62,8 @@ class Contrast(Sanitiser):
 
     def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
         benign = rng.permutation(np.flatnonzero(rows.sampled & ~rows.y))[:_MOST_TRUSTED]
-        others = rng.permutation(np.flatnonzero(~rows.trusted))
+        untrusted = rng.permutation(np.flatnonzero(~rows.trusted))
+        others = _without_originals(rows.x, benign, untrusted)
         if len(benign) < FEWEST_TRUSTED or len(others) < len(benign) / 2:
             raise TooFewRows(
                 f"The defence 'contrast' needs at least {FEWEST_TRUSTED} trusted benign rows, and "
@@ -77,7 +79,6 @@ class Contrast(Sanitiser):
         odds = _odds_of_untrusted(rows.x, benign, others, rng)
         foreign = _standardised(gap, benign) + _standardised(odds, benign)
         foreign += 1e-9 * rng.random(len(rows))  # Copies of a row must not tie.
-        excess = excess_over(foreign[benign], foreign[others])
 
         # Rows within half the way to the nearest trusted row are nearer to each other than to it.
         reach = distances[:, 0] / 2
@@ -95,15 +96,26 @@ class Contrast(Sanitiser):
             reasons["is unlike the trusted flows"] = unlike
             attacks |= unlike & (doubt >= cut)
 
-        high = excess.high
-        if found := int((rows.sampled & rows.y).sum()):  # A reviewer may see what no column shows.
-            high = max(high, most_among(found, int(rows.sampled.sum())))
+        found = excess_over(foreign[benign], foreign[others])
+        estimate, low, high = (share * len(others) / len(untrusted) for share in found)
         return replace(
             Verdict.of(doubt, reasons),
-            contamination=excess.estimate,
-            contamination_range=(excess.low, high),
+            contamination=estimate,
+            contamination_range=with_review(estimate, (low, high), rows),
             attacks=attacks & ~rows.trusted if self.boost else None,
         )
+
+
+def _without_originals(x: Matrix, trusted: Indices, others: Indices) -> Indices:
+    """The `others`, less one for each trusted row if those were all copied from them.
+
+    Beside its own copy, a row would seem less foreign than any fair sample of benign rows does.
+    """
+    hashes = pl.from_numpy(x, orient="row").hash_rows().to_numpy()
+    distinct, first = np.unique(hashes[others], return_index=True)
+    if not np.isin(hashes[trusted], distinct).all():
+        return others
+    return np.delete(others, first[np.isin(distinct, hashes[trusted])])
 
 
 def _odds_of_untrusted(

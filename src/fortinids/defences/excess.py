@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from numpy.typing import ArrayLike
 
+from fortinids.features.rows import Rows
 from fortinids.internal.arrays import Scores
 
 _RISK = 0.001
@@ -41,7 +42,7 @@ def excess_over(benign: Scores, traffic: Scores, risk: float = _RISK) -> Excess:
 
     def left_over(chance: float) -> Scores:
         # The share of all benign flows above the sample's k-th highest has a beta distribution.
-        expected: Scores = betaincinv(worth * ranks, worth * (len(benign) + 1 - ranks), chance)
+        expected = _beta_quantile(worth * ranks, worth * (len(benign) + 1 - ranks), chance)
         return ((share - expected) / (1 - expected)).clip(0, 1)
 
     low = float(left_over(1 - risk / len(ranks)).max())
@@ -50,6 +51,18 @@ def excess_over(benign: Scores, traffic: Scores, risk: float = _RISK) -> Excess:
     return Excess(estimate, low, max(float(left_over(risk)[-2:].max()), estimate))
 
 
-def most_among(found: int, rows: int) -> float:
-    """The highest share that a random sample of `rows` allows, if so many were `found` in it."""
-    return float(betaincinv(found + 1, rows - found, 1 - _RISK))
+def with_review(estimate: float, ends: tuple[float, float], rows: Rows) -> tuple[float, float]:
+    """The range, with its high end from the attacks that a reviewer found among the `rows`.
+
+    That end is closer, and counts attacks that no column shows. But trusted files often leave
+    attacks out, so it is ignored if it falls short of the `estimate`.
+    """
+    found, reviewed = int((rows.sampled & rows.y).sum()), int(rows.sampled.sum())
+    high = float(_beta_quantile(found + 1, reviewed - found, 1 - _RISK))
+    return (ends[0], high) if found and high >= estimate else ends
+
+
+def _beta_quantile(a: ArrayLike, b: ArrayLike, chance: float) -> Scores:
+    from scipy.special import betaincinv
+
+    return np.asarray(betaincinv(a, b, chance))

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fortinids.defences import DEFENCES, Defender, Plan
+from fortinids.defences.excess import with_review
 from fortinids.detectors import Detector
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import EVEN_ODDS, conformal_threshold
@@ -96,7 +97,7 @@ def fit(
         "compared_senders": screening.senders,
         "held_back_rows": held.height,
         "contamination": plan.contamination,
-        "contamination_range": plan.contamination_range and list(plan.contamination_range),
+        "contamination_range": _contamination_range(plan, rows),
         "false_alarms": rate,
     }
     model = Model.of(defender.schema, encoder, detector, threshold, training)
@@ -136,6 +137,13 @@ def _calibrated(plan: Plan, calibration: Rows, recipe: Recipe) -> tuple[Detector
     detector = plan.detector()
     scores = detector.suspicion(calibration.x) if len(calibration) else np.zeros(0)
     return detector, scores, _threshold(scores, calibration.y, recipe, recipe.false_alarm_rate)
+
+
+def _contamination_range(plan: Plan, rows: Rows) -> list[float] | None:
+    """The range in the light of the whole review: a defence sees no calibration rows."""
+    if plan.contamination is None or plan.contamination_range is None:
+        return None
+    return list(with_review(plan.contamination, plan.contamination_range, rows))
 
 
 def _threshold(scores: Scores, is_attack: Mask, recipe: Recipe, rate: float | None) -> float:
