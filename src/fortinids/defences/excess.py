@@ -43,7 +43,7 @@ def excess_over(benign: Scores, traffic: Scores, risk: float = _RISK) -> Excess:
     def left_over(chance: float) -> Scores:
         # The share of all benign flows above the sample's k-th highest has a beta distribution.
         expected = _beta_quantile(worth * ranks, worth * (len(benign) + 1 - ranks), chance)
-        return ((share - expected) / (1 - expected)).clip(0, 1)
+        return np.asarray((share - expected) / (1 - expected)).clip(0, 1)
 
     low = float(left_over(1 - risk / len(ranks)).max())
     # High limits miss attacks and low ones are noisy, so the estimate takes those between.
