@@ -50,6 +50,7 @@ def dataset_findings(cases: Cases) -> Iterator[str]:
 
 
 def _findings(cases: Cases) -> Iterator[str]:
+    leaves_out = any(case["left_out_family"] for case in cases)  # That has its own sentences.
     for model, some in _by_model(cases).items():
         own = [case for case in some if case["dataset"] == case["test_dataset"]]
         if others := [case for case in some if case not in own]:
@@ -67,7 +68,7 @@ def _findings(cases: Cases) -> Iterator[str]:
                     f"On another dataset, {in_sentence(model)} catches {_rates(others)}{at_home}. "
                     f"That is the mean of {len(others)} pairs{_worst(others)}."
                 )
-        elif len(own) > 1:
+        elif len(own) > 1 and not leaves_out:
             yield f"{model} catches {_rates(own)}, as a mean of {len(own)} datasets{_worst(own)}."
 
 

@@ -79,6 +79,8 @@ def _findings(cases: Cases) -> Iterator[str]:
         without = fmean(one.without.mean for one in families)
         with_it = Estimate.of_mean(one.with_it.mean for one in families if one.with_it)
         known = f", against {percent(with_it.mean)} when trained on it" if with_it else ""
+        if worst.case["contamination"] is not None:
+            known = ", as it learns from no labelled attacks anyway"
         where = worst.case.datasets
         subject = f"{where[0].upper()}{where[1:]}, {in_sentence(model)}" if where else model
         opening = f"{subject} catches {percent(without)} of"
