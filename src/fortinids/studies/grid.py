@@ -140,7 +140,7 @@ def _check(
 def side_by_side(trial: Trial, model: FittedModel, flows: Flows) -> tuple[Trial, Trial]:
     """A fitted model's trial, and `trial` with as many false alarms, on the same test flows.
 
-    If `trial` has evasions, the fitted model meets those that `attack` would try on it.
+    If `trial` has evasions, the fitted model meets the `default_evasions` for its kind.
     """
     has_moves = moves_in(flows, trial.protocol.attacker) is not None
     evasions = default_evasions(type(model.model.detector), moves=has_moves)

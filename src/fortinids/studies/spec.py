@@ -34,7 +34,7 @@ from fortinids.training import Protocol, Recipe
 
 NONE, EACH = "none", "each"
 DEFAULT_EVASIONS = Choice(name="default")
-"""Stands for the evasions that `attack` would try on each detector."""
+"""Stands for the `default_evasions` of each detector."""
 DEFAULT_DEFENCES = Choice(name="default")
 """Stands for the defences that `train` would give each detector."""
 MAX_SEEDS = 1000
