@@ -63,6 +63,25 @@ def test_a_lost_attack_is_named_as_a_family_a_host_and_a_pattern(folder, flows):
     assert (found.old.recall is None) == (flows == "unlabelled")
 
 
+def test_alerts_that_fade_all_over_are_lost_too():
+    flows = log(2).drop("label")
+
+    def alerting_on(count):
+        """Scattered flows score just over or under the threshold, and the others far below."""
+
+        def score(table):
+            place = (table["bytes"] * 7 + table["packets"] * 13 + table["seconds"]).to_numpy() % 101
+            return np.where(place < 4, 0.51 - 0.02 * (place >= count), 0)
+
+        return fortinids.Fitted(
+            score, columns=["bytes", "packets", "seconds"], threshold=0.5, output="score"
+        )
+
+    (lost,) = fortinids.compare(alerting_on(4), alerting_on(0), flows).lost
+    assert (lost.name, lost.new_alerts) == ("all flows", 0)
+    assert fortinids.compare(alerting_on(4), alerting_on(3), flows).lost == []
+
+
 def test_what_is_lost_one_way_is_gained_the_other(folder):
     lost = compare(folder, "whole", "without bot").lost
     gained = compare(folder, "without bot", "whole").gained

@@ -55,12 +55,12 @@ class Changes:
         counted = flows.filter("counts")
         if not counted["changed"].any():
             return []
-        return [*self._families(counted), *_hosts(counted), *self._patterns(flows)]
+        found = [*self._families(counted), *_hosts(counted), *self._patterns(flows)]
+        return found or _all_flows(counted)
 
     def _families(self, flows: pl.DataFrame) -> list[Change]:
         """A labelled family counts however small it is, and also if it only fades."""
-        beyond_chance = _STANDARD_ERRORS * pl.col("differing").sqrt() <= _FALL  # McNemar's test.
-        has_faded = beyond_chance & (_LEAST_FAMILY_SHARE * pl.col("flows") <= _FALL)
+        has_faded = _IS_BEYOND_CHANCE & (_LEAST_FAMILY_SHARE * pl.col("flows") <= _FALL)
         labelled = _counted(flows.filter(pl.col("family") != BENIGN), pl.col("family"))
         guess = pl.col(f"{self.sees}_family").cast(pl.String) + " (as the model names it)"
         guessed = _counted(flows.filter(pl.col("family").is_null()), guess)
@@ -87,8 +87,15 @@ class Changes:
 
 _FALL = pl.col("seen") - pl.col("kept")
 _IS_HALVED = (_FALL > 0) & (2 * pl.col("kept") <= pl.col("seen"))
+_IS_BEYOND_CHANCE = _STANDARD_ERRORS * pl.col("differing").sqrt() <= _FALL  # McNemar's test.
 _ENOUGH = pl.when(pl.col("shift") >= 1).then(_FEWEST_ALERTS).otherwise(_FEWEST_NEAR_THRESHOLD)
 _IS_GONE = _IS_HALVED & (_FALL >= _ENOUGH)
+
+
+def _all_flows(flows: pl.DataFrame) -> list[Change]:
+    """A model can lose most of its alerts a few at a time, so that no one group stands out."""
+    whole = _counted(flows, pl.lit("all flows"))
+    return _listed("pattern", whole.filter(_IS_HALVED & _IS_BEYOND_CHANCE))
 
 
 def _hosts(flows: pl.DataFrame) -> list[Change]:
