@@ -42,8 +42,12 @@ def tree(train):
 
 
 def test_the_model_is_measured_as_it_is_beside_ours(quick_audit, train, test, tree, tmp_path):
-    require = "robust_recall>=0.5"
-    found = fortinids.audit(train, tmp_path, test=test, model=tree, seeds=1, require=require)
+    options = {
+        "seeds": 1,
+        "require": "robust_recall>=0.5",
+        "budget": {"only": ["padding", "delay"]},
+    }
+    found = fortinids.audit(train, tmp_path, test=test, model=tree, **options)
     theirs, words = found.summary["your_model"], found.summary["verdict"]["your_model"]
     alerts = tree.predict(inputs(test))
     assert theirs["recall"] == pytest.approx(alerts[is_attack(test)].mean())
