@@ -19,6 +19,8 @@ _OLD_ALERT_RATES = 1.25
 """The previous model's alerts have this many times the rate, in all, among the calibration rows."""
 _STRAY_SHARE, _STRAY_FLOWS = 3e-4, 3
 """So few distant flows of one sender are learnt, since they seldom land in a detector's sample."""
+_WITNESSES = 5
+"""A kind of flow is merely rare, and no one's doing, if it has strays of so many senders."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,18 @@ class Allowances:
         both = self.sender * (self.kind.max() + 1) + self.kind
         sizes = _sizes(np.unique(both, return_inverse=True)[1] + 1, distant)
         return (sizes <= few) & (places_in_group(self.sender, order) < few)
+
+    def scattered(self, distant: Mask, stretch: Indices, order: Indices) -> Mask:
+        """The distant flows of kinds that many senders send now and then, such as failed calls.
+
+        Unless the detector learns them, they lift its threshold above real attacks. A flood can
+        forge its senders, so a kind does not count in a `stretch` of time that has much of it.
+        """
+        when = np.where(stretch < 0, 0, self.kind * (stretch.max() + 1) + stretch + 1)
+        found = self.strays(distant, order) & (_sizes(when, distant) <= self.allowance(distant))
+        kinds, _ = np.unique([self.kind[found], self.sender[found]], axis=1)
+        witnesses = np.bincount(kinds, minlength=self.kind.max() + 1)
+        return found & (self.kind > 0) & (witnesses[self.kind] >= _WITNESSES)
 
     def _places(self, order: Indices) -> Indices:
         """How many flows of its sender, or of its kind, come before each in this `order`."""

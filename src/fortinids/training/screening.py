@@ -13,7 +13,7 @@ from fortinids.defences import DEFENCES
 from fortinids.defences.likeness import REMOTE, Space, distance_to, kinds
 from fortinids.defences.panels import Panels
 from fortinids.defences.screens import HoldBack, HostLimit
-from fortinids.defences.senders import is_housekeeping
+from fortinids.defences.senders import forgeable_stretch, is_housekeeping
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import DEFAULT_FALSE_ALARMS, fewest_calibration_rows
 from fortinids.errors import TooFewRows
@@ -90,6 +90,9 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     allowances = Allowances(sender, kinds(points, oddness + flagged, rng), rate)
     radius = allowances.radius(oddness)
     distant = (oddness > radius) & limits_hosts
+    if distant.any():
+        stretch = forgeable_stretch(flows.connections)
+        distant &= ~allowances.scattered(distant, stretch, np.flatnonzero(distant))
 
     candidates = flagged & (distances <= radius) & (panels is not None)
     weeks = precedents.retrainings_held(points, candidates)
