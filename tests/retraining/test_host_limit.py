@@ -47,6 +47,17 @@ def test_what_many_hosts_send_is_learnt():
     assert model.held_back.is_empty()
 
 
+def test_rare_kinds_that_many_hosts_send_do_not_lift_the_threshold():
+    log = fortinids.simulate(2000, dialect="zeek")
+    normal, attacks = log.filter(label="BENIGN"), log.filter(pl.col("label") != "BENIGN")
+    for seed in range(2):
+        limited, plain = (
+            fortinids.train(normal, unlabelled=True, defences=defences, seed=seed)
+            for defences in ("host-limit", "none")
+        )
+        assert limited.predict(attacks).mean() > plain.predict(attacks).mean() - 0.05
+
+
 def test_the_held_back_conversation_is_named_but_not_stored(tmp_path):
     model = fortinids.train(office(0, bot()), tmp_path / "model.fnids")
     named = model.held_back.select("source", "destination", "port", "flows").row(0)

@@ -43,13 +43,14 @@ def with_baselines(
     What may not teach the detector may not be a precedent for incidents either. So the
     conversations that were held back are left out, and those of the sample's known `attacks`.
     """
-    left_out = model.held_back
+    left_out = model.held_back.clear()
     if attacks is not None and len(attacks):
         known = pl.DataFrame({"row": attacks}).with_columns(group=0, reason=pl.lit("attack"))
-        left_out = pl.concat([left_out, conversations_of(known, sample)], how="diagonal_relaxed")
+        left_out = conversations_of(known, sample)
     sample = _without(left_out, sample)
     baseline = baseline_of_sources(model, sample, sources, left_out)
-    patterns = learn_patterns(sample, model.encoder, context.rng("patterns"))
+    usual = _without(model.held_back, sample)
+    patterns = learn_patterns(usual, model.encoder, context.rng("patterns"))
     return replace(model, baseline=baseline, patterns=patterns)
 
 
@@ -58,7 +59,7 @@ def baseline_of(model: Model, flows: Flows) -> Baseline | None:
     if not has_hosts(flows):
         return None
     learner = BaselineLearner()
-    feed(learner, model, flows[np.flatnonzero(~flows.is_attack)])
+    _teach(learner, model, flows[np.flatnonzero(~flows.is_attack)])
     return learner.baseline()
 
 
@@ -81,11 +82,19 @@ def baseline_of_sources(
     reader = FlowReader(sample.schema, labelled=sample.is_labelled)
     learner, rows = BaselineLearner(), []
     for block in reader.blocks(sources):
-        feed(learner, model, _without(left_out, block))
+        _teach(learner, model, _without(left_out, block))
         rows.append(block.identity[NUMBER_OF_ROW])
     if sample.is_labelled:
         learner.forget(pl.concat(rows).filter(reader.families().ne_missing(BENIGN)))
     return learner.baseline()
+
+
+def _teach(learner: BaselineLearner, model: Model, flows: Flows) -> None:
+    if (held := is_held_back(flows, model.held_back)).any():
+        odd, flows = flows[np.flatnonzero(held)], flows[np.flatnonzero(~held)]
+        margins = model.suspicion(odd.features) - model.threshold
+        learner.feed_held_back(odd.connections, odd.identity[NUMBER_OF_ROW], margins)
+    feed(learner, model, flows)
 
 
 def _without(conversations: pl.DataFrame, flows: Flows) -> Flows:

@@ -1,9 +1,11 @@
 """Learning the baseline from the training flows."""
 
+from collections import defaultdict
+
 import polars as pl
 
 from fortinids.internal.arrays import Scores
-from fortinids.model.baseline import DAY_SECONDS, HOLE_MINUTES, Baseline
+from fortinids.model.baseline import DAY_SECONDS, DEFAULT_PER_DAY, HOLE_MINUTES, Baseline
 from fortinids.serving.incidents.allowing import Rules
 from fortinids.serving.incidents.conversations import measure_conversations
 from fortinids.serving.incidents.findings import find
@@ -31,23 +33,32 @@ class BaselineLearner:
     """Takes all training flows, block by block and in any order, and gives their `Baseline`."""
 
     def __init__(self) -> None:
-        self._store = Store()
+        self._store, self._held_back = Store(), Store()
 
     def feed(self, connections: pl.DataFrame, rows: pl.Series, margins: Scores) -> None:
         """Add a block of flows. The arguments are those of `Engine.feed`."""
         self._store.add(with_hosts(records(connections, rows, margins)))
 
+    def feed_held_back(self, connections: pl.DataFrame, rows: pl.Series, margins: Scores) -> None:
+        """Add flows that may not make anything usual. Their incidents still count in a day's."""
+        self._held_back.add(with_hosts(records(connections, rows, margins)))
+
     def forget(self, rows: pl.Series) -> None:
         """Leave out flows that turned out to be labelled as attacks."""
-        self._store.keep(~pl.col("row").is_in(rows.implode()))
+        for store in self._store, self._held_back:
+            store.keep(~pl.col("row").is_in(rows.implode()))
 
     def baseline(self) -> Baseline | None:
         """None if no flow had a time and both addresses."""
-        return learn(self._store)
+        return learn(self._store, self._held_back)
 
 
-def learn(store: Store) -> Baseline | None:
-    """The baseline of the flows in a store, or None if it is empty."""
+def learn(store: Store, held_back: Store | None = None) -> Baseline | None:
+    """The baseline of the flows in a store, or None if it is empty.
+
+    Every day has odd hosts such as those that were `held_back`, so the threshold must leave room
+    for their incidents. On a small network, one host could fill that room, and they are ignored.
+    """
     flows = store.scan()
     # A log begins when its first flow ends. Long flows in it may have started days before.
     begin = _streamed(flows.select(pl.col("end").min())).item()
@@ -58,8 +69,9 @@ def learn(store: Store) -> Baseline | None:
     covered = int(minutes.diff().fill_null(1).clip(1, HOLE_MINUTES).sum())
     length = max(n for n in _WINDOW_MINUTES if n * _NEARLY <= covered)
     windows = Windows(length * 60, minutes[0] * 60 % DAY_SECONDS)
-    counts, margin = store.counts(windows), _typical_margin(flows)
     has_many = _has_many_sources(store)
+    held_back = held_back if held_back and has_many else Store()
+    counts, margin = store.counts(windows), _typical_margin(flows, held_back.scan())
     observations, common = _observe(store, windows, counts, margin, has_many)
 
     has_days = windows.seconds == DAY_SECONDS
@@ -85,7 +97,7 @@ def learn(store: Store) -> Baseline | None:
     )
     if not has_days:
         return baseline
-    scores = _own_scores(store, baseline, windows, counts, has_many)
+    scores = _own_scores([store, held_back], baseline, windows, has_many)
     return baseline.model_copy(update={"scores": scores})
 
 
@@ -115,34 +127,44 @@ def _observe(
 
 
 def _own_scores(
-    store: Store, baseline: Baseline, windows: Windows, counts: dict[int, int], has_many: bool
+    stores: list[Store], baseline: Baseline, windows: Windows, has_many: bool
 ) -> tuple[float, ...]:
     """The scores of the baseline's own incidents. One that lasts counts on each of its days."""
     threshold, lowest = baseline.threshold(), baseline.threshold(_MOST_PER_DAY)
+    days = defaultdict(list)
+    for store in stores:
+        for batch in store.batches(windows, store.counts(windows)):
+            findings = find(batch, baseline, threshold, lowest, Rules())
+            for window, day in findings.partition_by("window", as_dict=True).items():
+                days[window].append(group(day, threshold).select("id", "source", "score"))
     scores = []
-    for batch in store.batches(windows, counts):
-        findings = find(batch, baseline, threshold, lowest, Rules())
-        for day in findings.partition_by("window"):
-            ranked = group(day, threshold).sort("score", "id", descending=True)
-            ranked = ranked.unique("id", keep="first", maintain_order=True)
-            scores += (ranked.filter(_is_within_share()) if has_many else ranked)["score"].to_list()
+    for incidents in days.values():
+        ranked = pl.concat(incidents).sort("score", "id", descending=True)
+        ranked = ranked.unique("id", keep="first", maintain_order=True)
+        scores += (ranked.filter(_is_within_share()) if has_many else ranked)["score"].to_list()
     return tuple(sorted(scores, reverse=True)[:_MOST_SCORES])
 
 
 def _is_within_share() -> pl.Expr:
-    """Whether a source has, down to this ranked incident, no more of them than all the others.
+    """Whether a source has at most half of the usual budget, or of the incidents down to this.
 
     Otherwise one host could fill the day's budget, and lift the threshold above its own attacks.
     """
     rank = pl.int_range(1, pl.len() + 1)
     own = rank.over("source")
-    return pl.col("source").is_null() | (own <= WITNESSES) | (own <= rank - own)
+    return pl.col("source").is_null() | (2 * own <= rank.clip(DEFAULT_PER_DAY))
 
 
-def _typical_margin(flows: pl.LazyFrame) -> float:
-    """The median, over the pairs of hosts with alerts, of their highest margin."""
-    pairs = flows.filter(pl.col("margin") > 0).group_by(key("source", "destination"))
-    margin = _streamed(pairs.agg(pl.col("margin").max()).select(pl.col("margin").median())).item()
+def _typical_margin(flows: pl.LazyFrame, held_back: pl.LazyFrame) -> float:
+    """The median of the highest margins of the pairs of hosts with alerts.
+
+    A source that was held back counts once, so that it cannot make its own alerts typical.
+    """
+    highest = pl.concat(
+        some.filter(pl.col("margin") > 0).group_by(unit=unit).agg(pl.col("margin").max())
+        for some, unit in [(flows, key("source", "destination")), (held_back, key("source"))]
+    )
+    margin = _streamed(highest.select(pl.col("margin").median())).item()
     return float(margin or _MARGIN_WITHOUT_ALERTS)
 
 
