@@ -20,6 +20,7 @@ from fortinids.attacks.evasion import (
 )
 from fortinids.attacks.evasion.disguise import DEFAULT_QUERIES
 from fortinids.attacks.evasion.referee import NO_MOVES
+from fortinids.attacks.evasion.unread_columns import with_columns_for_moves
 from fortinids.attacks.moves import Attacker, missing_for_moves, moves_for
 from fortinids.detectors.context import Context
 from fortinids.detectors.trees.scorer import NoTrees, trees_of
@@ -150,7 +151,7 @@ def attack(
     if output is not None:
         format_of(output)
         check_output(output, flows, model, attacker)
-    loaded = as_model(model, flows, columns)
+    loaded = with_columns_for_moves(as_model(model, flows, columns), flows)
     chosen = _evasions(listed(evasions), loaded, checked("queries", queries, Count))
     found = read_flows(
         flows, like=loaded.schema, labels="if any", label=label, benign=benign, seed=seed
@@ -216,12 +217,9 @@ def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
 def _check_attackable(model: Model, flows: Flows, attacker: Attacker) -> None:
     if moves_for(flows.schema, model.encoder, attacker) is None:
         if missing := missing_for_moves(flows.schema, model.encoder.numbers):
-            cause, remedy = "The model does without", "Train it with that column"
-            if model.schema.verbatim:
-                cause, remedy = f"{flows.account.source} lacks", "Add that column"
             raise InputError(
-                f"{cause} {listing(missing)}, which the moves need. {remedy}, or declare what an "
-                "attacker can change, with --attacker."
+                f"{flows.account.source} lacks {listing(missing)}, which the moves need. Give a "
+                "file with that column, or declare what an attacker can change, with --attacker."
             )
         raise InputError(f"{flows.account.source}: {NO_MOVES}")
     if not flows.is_attack.any():

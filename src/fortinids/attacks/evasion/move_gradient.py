@@ -11,6 +11,7 @@ from jax import Array
 from fortinids.attacks.evasion.base import Target
 from fortinids.attacks.evasion.disguise import Disguise
 from fortinids.attacks.evasion.transfer import surrogate_of
+from fortinids.attacks.evasion.unread_columns import Carrying
 from fortinids.attacks.moves import Moves
 from fortinids.attacks.moves.base import Amounts
 from fortinids.detectors import Detector
@@ -108,6 +109,10 @@ def _step(
 
 
 def _gradient(detector: Detector, x: Matrix) -> Matrix:
+    if isinstance(detector, Carrying):
+        gradient = np.zeros_like(x)
+        gradient[:, detector.reads] = _gradient(detector.inner, x[:, detector.reads])
+        return gradient
     if isinstance(detector, DifferentiableDetector):
         return detector.gradient(x)
     scorer = cast(NeuralDetector, detector).scorer_
