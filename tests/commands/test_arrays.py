@@ -53,3 +53,15 @@ def test_a_fitted_estimator_is_refitted_only_on_request():
     assert (model.predict(X) == Y).mean() > 0.95 > (backwards.predict(X) == Y).mean()
     with pytest.raises(InputError, match="name a detector"):
         fortinids.train(X, Y, detector=model, refit=True)
+
+
+def test_evaluate_takes_the_same_two_for_our_model_and_a_users():
+    for model in fortinids.train(X, Y, **QUICK), GaussianNB().fit(X, Y):
+        assert fortinids.evaluate(model, X, Y).accuracy == (model.predict(X) == Y).mean()
+
+
+def test_an_array_with_a_further_column_is_not_read_by_position():
+    model, wider = fortinids.train(X, Y, **QUICK), np.column_stack([np.arange(400), X])
+    for use in model.predict, lambda flows: fortinids.score(model, flows):
+        with pytest.raises(InputError, match="has 4 columns, and the model was trained on one"):
+            use(wider)

@@ -7,6 +7,7 @@ from support import plain_table
 
 import fortinids
 from fortinids import InputError
+from fortinids.training.inputs import read_with_verdicts
 
 pytestmark = pytest.mark.usefixtures("without_baselines")
 
@@ -63,6 +64,16 @@ def test_the_labels_that_are_in_doubt_do_not_pass_for_a_review(unlabelled, tmp_p
     review = review_of(table, tmp_path, defence="none", unlabelled=unlabelled)
     with pytest.raises(InputError, match="A blank means not reviewed"):
         fortinids.train(table, trusted=review, unlabelled=unlabelled)
+
+
+@pytest.mark.parametrize("unlabelled", [False, True])
+def test_verdicts_in_a_column_of_the_reviewers_own(unlabelled, tmp_path):
+    table, reading = plain_table(600), {"label": "checked"}
+    review = review_of(table, tmp_path, defence="none", unlabelled=unlabelled)
+    review = review.with_columns(checked=pl.lit("benign"))
+    labels = "ignored" if unlabelled else "if any"
+    _, verified = read_with_verdicts(table, review, None, labels, 0, reading)
+    assert verified.flows.label_counts().keys() == {"benign"}
 
 
 def test_a_review_of_json_lines_does_not_keep_their_labels(tmp_path):

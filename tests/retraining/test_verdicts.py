@@ -8,6 +8,7 @@ from retraining.office import bot, office, share_caught, traffic
 import fortinids
 from fortinids import InputError
 from fortinids.flows import read_flows
+from fortinids.training.inputs import read_with_verdicts
 from fortinids.training.verdicts.reading import read_verified
 
 HOSTS = "ts", "id.orig_h", "id.orig_p", "id.resp_h"
@@ -82,7 +83,9 @@ def test_alerts_without_hosts_are_known_by_their_rows(first):
         ({"verdict": "unsure"}, "a blank means not reviewed"),
         ({"verdict": "yes"}, "cannot tell whether 'yes'"),
         ({"verdict": "bengin"}, "cannot tell whether 'bengin'"),
-        ({"analyst": "AB", "note": "fine"}, "rename the right one"),
+        ({"analyst": "AB", "note": "fine"}, "name one with --label"),
+        ({"verdict": "True positive, but authorised"}, "cannot tell whether"),
+        ({"verdict": "no action needed"}, "cannot tell whether"),
     ],
 )
 def test_what_is_no_clear_verdict_is_refused(incidents, columns, message):
@@ -100,11 +103,30 @@ def test_what_is_no_clear_verdict_is_refused(incidents, columns, message):
         ("malicious", "yes", {}, "attack"),
         ("what", "backup", {"benign": "Backup"}, "benign"),
         ("verdict", "not benign", {}, "attack"),
+        ("verdict", "Not authorized", {}, "attack"),
+        ("verdict", "Authorised scan", {}, "benign"),
+        ("verdict", "whitelisted", {}, "benign"),
+        ("verdict", "not a threat", {}, "benign"),
     ],
 )
 def test_an_analysts_own_words(incidents, column, word, options, meaning):
     one = incidents.filter(source="10.0.0.7").drop("Verdict")
     assert judged(one.with_columns(pl.lit(word).alias(column)), **options) == {meaning: 120}
+
+
+def test_label_may_name_a_column_that_only_the_verdicts_have(incidents):
+    table = incidents.rename({"Verdict": "analyst"}).with_columns(note=pl.lit("see the ticket"))
+    _, verified = read_with_verdicts(LOG, None, table, "if any", 0, {"label": "analyst"})
+    assert verified.flows.label_counts() == EXPECTED
+    with pytest.raises(InputError, match="no column 'anlyst'"):
+        read_with_verdicts(LOG, None, table, "if any", 0, {"label": "anlyst"})
+
+
+def test_a_table_that_was_cut_down_must_still_name_its_flows(incidents):
+    cleared = incidents.filter(source="10.0.0.7")
+    assert judged(cleared["source", "destination", "port", "Verdict"]) == {"benign": 120}
+    with pytest.raises(InputError, match="Keep the columns 'source', 'destination' and 'port'"):
+        judged(cleared["rank", "Verdict"])
 
 
 @pytest.mark.usefixtures("without_baselines")
@@ -131,10 +153,13 @@ def test_held_back_traffic_is_cleared_once_and_stays_cleared(
     first.save(old)
     office(1, backup(1), bot(seed=1)).write_csv(log)
     command = "train", log, "-o", tmp_path / "new.fnids", "--previous", old
-    assert "10.0.0.7" in cli(*command, "--held-back", held).out
-    assert "Move it first" in cli(*command, "--held-back", held).err
+    for _ in "written", "replaced, since nobody has touched it":
+        assert "10.0.0.7" in cli(*command, "--held-back", held).out
     table = pl.read_csv(held)
-    table.with_columns(verdict=pl.when(port=873).then(pl.lit("benign"))).write_csv(held)
+    cleared = pl.when(port=873).then(pl.lit("benign"))
+    for column in "note", "verdict":
+        table.with_columns(cleared.alias(column)).write_csv(held)
+        assert "Move it first" in cli(*command, "--held-back", held).err
     assert cli(*command, "--verdicts", held).status == 0
 
     model = fortinids.load(tmp_path / "new.fnids")

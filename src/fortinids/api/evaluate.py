@@ -4,11 +4,14 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from numpy.typing import ArrayLike
+
 from fortinids.evaluation.assessment import FlowStream, assess
 from fortinids.evaluation.metrics import Metrics
 from fortinids.flows import FlowReader, Sources
 from fortinids.internal.display import Displayed
 from fortinids.internal.text import percent
+from fortinids.model.arrays import labelled
 from fortinids.model.fitted.output import stating
 from fortinids.model.loading import AnyModel, as_model
 
@@ -31,6 +34,7 @@ class Evaluation(Displayed, Metrics):
 def evaluate(
     model: AnyModel,
     flows: Sources,
+    y: ArrayLike | None = None,
     *,
     label: str | None = None,
     benign: str | Collection[str] = (),
@@ -40,7 +44,8 @@ def evaluate(
 
     Args:
         model: A model or its file. One that you fitted yourself is used as it is: see `Fitted`.
-        flows: Labelled flows: files, folders, globs or data frames.
+        flows: Labelled flows: files, folders, globs, data frames or arrays.
+        y: A label for each row of an array or a data frame that has none, as for `train`.
         label: The column of labels, if it is not that of the training flows.
         benign: The labels that mean benign, if they are not those of the training flows.
         columns: The inputs of your own model, in order, if it does not name them.
@@ -57,7 +62,7 @@ def evaluate(
     """
     loaded = as_model(model, flows, columns, for_moves=False)
     reader = FlowReader(loaded.schema, labelled=True, label=label, benign=benign)
-    found = assess(loaded, FlowStream(reader, flows))
+    found = assess(loaded, FlowStream(reader, flows if y is None else labelled(flows, y)))
     reader.account.report()
     if (
         loaded.schema.verbatim

@@ -26,13 +26,13 @@ from fortinids.io.model_files import is_onnx
 from fortinids.io.outputs import PathLike, write_all
 from fortinids.io.writing import as_bytes, format_of
 from fortinids.model import Model
-from fortinids.model.held_back import to_review, without_judged
+from fortinids.model.arrays import WIDTH, labelled, widths_in
+from fortinids.model.held_back import is_untouched, to_review, without_judged
 from fortinids.model.model import check_storable
 from fortinids.model.onnx import check_can_export
 from fortinids.serving.incidents import Engine
 from fortinids.serving.incidents.feeding import feed, with_baselines
 from fortinids.training import Recipe, Split, fit
-from fortinids.training.arrays import labelled
 from fortinids.training.choosing import chosen_detector, defended
 from fortinids.training.inputs import read_with_verdicts, warn_if_most_is_rejected
 from fortinids.training.previous import check_can_score, load_previous
@@ -118,6 +118,7 @@ def train(
     _check_outputs(path, held_back, kind, [flows, trusted, verdicts, attacker], previous)
 
     in_use = None if previous is None else load_previous(previous)
+    widths = widths_in(flows)
     flows = flows if y is None else labelled(flows, y)
     members = partial(_incident_members, in_use) if in_use else None
     found, verified = read_with_verdicts(flows, trusted, verdicts, labels, seed, reading, members)
@@ -132,6 +133,7 @@ def train(
     model = with_baselines(model, found, flows, context, verified.attacks)
     waiting = without_judged(model.held_back, found.identity[NUMBER_OF_ROW][verified.attacks])
     facts = model.training | {"held_back_rows": int(waiting["flows"].sum())}
+    facts |= {WIDTH: widths[0]} if widths else {}
     model = replace(model, held_back=waiting, training=facts)
     if held_back is not None:
         table = as_bytes(to_review(model.held_back), format_of(held_back), for_people=True)
@@ -177,7 +179,7 @@ def _check_outputs(
         format_of(held_back)
         check_output(held_back, *inputs, previous)
         check_apart({"the model": output, "--held-back": held_back})
-        if Path(held_back).exists():
+        if Path(held_back).exists() and not is_untouched(held_back):
             raise InputError(f"{held_back} exists, and may hold someone's verdicts. Move it first.")
 
 

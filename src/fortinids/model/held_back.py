@@ -2,10 +2,14 @@
 
 import polars as pl
 
-from fortinids.flows import NUMBER_OF_ROW, Flows
+from fortinids.errors import InputError
+from fortinids.flows import NUMBER_OF_ROW, UNREADABLE_LINE, Flows
+from fortinids.flows.originals import originals
 from fortinids.internal.arrays import Mask
+from fortinids.io.outputs import PathLike
 
 CONVERSATION = ("source", "destination", "protocol", "port")
+_TO_REVIEW = ["group", *CONVERSATION, "first_seen", "last_seen", "flows", "reason", "verdict"]
 
 
 def conversation(flows: Flows) -> pl.DataFrame:
@@ -43,7 +47,18 @@ def without_judged(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
 
 def to_review(table: pl.DataFrame) -> pl.DataFrame:
     """The conversations between known hosts, with a column for a person's verdict."""
-    return table.drop_nulls("source").drop("rows").with_columns(verdict=pl.lit(None, pl.String))
+    return table.drop_nulls("source").with_columns(verdict=pl.lit(None, pl.String))[_TO_REVIEW]
+
+
+def is_untouched(file: PathLike) -> bool:
+    """Whether a file is a table from `to_review`, to which nobody has added a column or verdict."""
+    try:
+        table = originals(file).drop(NUMBER_OF_ROW, UNREADABLE_LINE, strict=False)
+    except InputError:
+        return False
+    return (
+        table.columns == _TO_REVIEW and not table["verdict"].cast(pl.String).str.len_chars().sum()
+    )
 
 
 def is_held_back(flows: Flows, table: pl.DataFrame) -> Mask:

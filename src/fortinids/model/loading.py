@@ -10,6 +10,7 @@ from fortinids.errors import InputError
 from fortinids.flows import Sources, strings
 from fortinids.io.model_files import holds_onnx, is_model_file
 from fortinids.io.outputs import PathLike
+from fortinids.model.arrays import check_arrays
 from fortinids.model.fitted import Fitted, Predictor
 from fortinids.model.fitted.adopting import adopt
 from fortinids.model.fitted.recognising import has_learnt, predictor_for, predictor_in
@@ -55,6 +56,7 @@ def as_model(
                 "A FortiNIDS model knows its columns, its output and its threshold. Leave out "
                 f"{' and '.join(given.stated)}, which describe a model that was fitted elsewhere."
             )
+        check_arrays(ours.training, flows)
         return ours
     if given.output_name is not None:
         raise InputError("Only an ONNX model has named outputs. Leave out output_name.")

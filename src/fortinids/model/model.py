@@ -22,6 +22,7 @@ from fortinids.internal.display import Displayed
 from fortinids.internal.registry import validated
 from fortinids.io.model_files import holds_onnx, is_onnx
 from fortinids.io.outputs import PathLike, replacing
+from fortinids.model.arrays import check_arrays
 from fortinids.model.baseline import Baseline
 from fortinids.model.families import Families
 from fortinids.model.file import FORMAT_VERSION, Manifest, pack, reading, unpack
@@ -93,6 +94,7 @@ class Model(Displayed):
             One score for each row. If a row is no flow, the input is refused: `fortinids.score`
             skips such rows, and numbers the others.
         """
+        check_arrays(self.training, flows)
         reader = FlowReader(self.schema)
         scores = [self.suspicion(block.features) for block in reader.blocks(flows)]
         if skipped := +reader.account.skipped:

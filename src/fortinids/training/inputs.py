@@ -13,11 +13,15 @@ from fortinids.flows import (
     Reading,
     Schema,
     Sources,
+    is_piped,
     read_flows,
 )
 from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.dialects.base import plain
+from fortinids.flows.originals import first_header
 from fortinids.internal.arrays import Mask
 from fortinids.internal.text import percent
+from fortinids.io.sources import expand
 from fortinids.simulation import SENSORS, simulate
 from fortinids.training.verdicts.matching import Members
 from fortinids.training.verdicts.reading import Verified, read_verified
@@ -38,8 +42,21 @@ def read_with_verdicts(
 ) -> tuple[Flows, Verified]:
     """The training flows, and what people have said about them."""
     reviewed = trusted is not None or verdicts is not None
-    found = read_flows(flows, labels=labels, reviewed=reviewed, seed=seed, **reading)
+    own = reading.copy()
+    if (label := reading.get("label")) and _is_only_in(label, flows, trusted, verdicts):
+        del own["label"]
+    found = read_flows(flows, labels=labels, reviewed=reviewed, seed=seed, **own)
     return found, read_verified(found, trusted, verdicts, seed, reading, members)
+
+
+def _is_only_in(label: str, flows: Sources, *verified: Sources | None) -> bool:
+    """Whether `--label` names the column that a person filled in, and none of the flows."""
+
+    def has_it(sources: Sources) -> bool:
+        files = [file for file in expand(sources, quiet=True) if not is_piped(file)]
+        return any(plain(str(label)) in map(plain, first_header(file)) for file in files)
+
+    return any(has_it(some) for some in verified if some is not None) and not has_it(flows)
 
 
 def read_with_trusted(

@@ -1,10 +1,15 @@
 """The model in use, as `train --previous` takes it."""
 
+import logging
+
 from fortinids.errors import InputError, listing
 from fortinids.flows import Flows
 from fortinids.flows.dialects import DIALECTS
+from fortinids.io.model_files import holds_onnx
 from fortinids.io.outputs import PathLike
 from fortinids.model import Model
+
+log = logging.getLogger(__name__)
 
 
 def load_previous(given: Model | PathLike) -> Model:
@@ -16,7 +21,14 @@ def load_previous(given: Model | PathLike) -> Model:
             f"previous cannot be a {type(given).__name__}. Give a model that `train` made, or its "
             "file."
         )
-    return Model.load(given)
+    model = Model.load(given)
+    if holds_onnx(given):
+        log.warning(
+            "%s is an export, which has forgotten what was cleared or is on probation. Give the "
+            ".fnids file as --previous to keep that.",
+            given,
+        )
+    return model
 
 
 def check_can_score(previous: Model, flows: Flows) -> None:

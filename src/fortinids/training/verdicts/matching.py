@@ -50,6 +50,11 @@ def is_ours(header: Collection[str]) -> bool:
     return names >= {"source", "destination", "flows"} or names >= {"row", "score"}
 
 
+def can_be_matched(header: Collection[str]) -> bool:
+    """Whether such a table, of which a person may have kept only some columns, names flows."""
+    return is_ours(header) or set(map(plain, header)) >= {"source", "destination", "port"}
+
+
 def of_table(
     source: Sources, flows: Flows, where: str, reading: Reading, members: Members | None
 ) -> pl.DataFrame:
@@ -67,7 +72,8 @@ def of_table(
         and not columns[plain(name)].dtype.is_nested()
     )
     given = given.with_columns(verdicts).drop_nulls("verdict").with_row_index("line")
-    found = _of_incidents(given, flows) if "flows" in given else _of_alerts(given, flows, where)
+    is_alerts = "row" in given and "flows" not in given
+    found = _of_alerts(given, flows, where) if is_alerts else _of_incidents(given, flows)
     left = given.join(found, "line", "anti")
     if members and left.height and {"id", "flows"} <= set(left.columns):
         numbered = flows.identity.select(row=NUMBER_OF_ROW).with_row_index("flow")

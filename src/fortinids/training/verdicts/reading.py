@@ -26,6 +26,7 @@ from fortinids.io.sources import expand
 from fortinids.training.verdicts.groups import Inferred
 from fortinids.training.verdicts.matching import (
     Members,
+    can_be_matched,
     is_ours,
     of_copies,
     of_flows,
@@ -78,10 +79,18 @@ def read_verified(
                 raise InputError(f"{where} holds ECS events. Give verdicts on the same as CSV.")
             if plain(REVIEW_COLUMN) in map(plain, header):
                 samples.append(source)
-            elif is_ours(header) and not (may_be_sample and _holds_flows(source, training)):
+            elif (is_ours(header) and not may_be_sample) or (
+                can_be_matched(header) and not _holds_flows(source, training)
+            ):
                 matches.append(of_table(source, training, where, reading, members))
             elif may_be_sample:
                 samples.append(source)
+            elif header and not _holds_flows(source, training):
+                raise InputError(
+                    f"{where} does not say which flows its verdicts are about. Keep the columns "
+                    "'source', 'destination' and 'port' of incidents, all those of alerts, or all "
+                    "those of whole flows."
+                )
             else:
                 parts.append(of_flows(source, training, where, reading).marked(VERDICT))
                 matches.append(of_copies(parts[-1], training))
@@ -114,7 +123,7 @@ def read_verified(
 
 
 def _holds_flows(source: Any, training: Flows) -> bool:
-    """Whether a table of scores also has all the columns of the flows."""
+    """Whether a table has all the columns of the flows."""
     try:
         read_flows(source, like=training.schema, labels="ignored")
     except InputError:

@@ -11,6 +11,7 @@ from fortinids.defences.likeness import Space
 from fortinids.errors import InputError, listing
 from fortinids.features.distances import nearest_distance
 from fortinids.flows import BENIGN, Flows, Reading, Sources, originals, read_flows, strings
+from fortinids.flows.dialects.base import plain
 from fortinids.flows.labels import fold, holds_labels
 from fortinids.internal.text import counted
 from fortinids.training.verdicts.words import is_undecided
@@ -26,7 +27,10 @@ log = logging.getLogger(__name__)
 def read_trusted(sources: Sources, training: Flows, reading: Reading) -> Flows:
     """The flows in these files. One that has not been reviewed has no family."""
     if training.is_labelled:
-        verified = read_flows(sources, like=training.schema, labels="as found")
+        named = reading.get("label")
+        is_theirs = named and plain(str(named)) != plain(training.schema.label or "")
+        label = named if is_theirs else None
+        verified = read_flows(sources, like=training.schema, labels="as found", label=label)
         if verified.schema.label is None:
             raise InputError(
                 f"{verified.account.source} has no labels in a column {training.schema.label!r}, "
@@ -108,7 +112,7 @@ def _beside_unlabelled(sources: Sources, training: Flows, reading: Reading) -> F
         is_known = column.name in like.categories or column.name.startswith("fortinids_")
         if not is_known and holds_labels(column):
             raise InputError(
-                f"{source}: column {column.name!r} seems to hold labels. Rename it 'label'."
+                f"{source}: column {column.name!r} seems to hold labels. Name it with --label."
             )
     awaits_labels = verified.schema.label is not None or verified.review_marks.count()
     return verified if awaits_labels else verified.called(BENIGN)

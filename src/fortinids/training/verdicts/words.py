@@ -16,9 +16,13 @@ from fortinids.flows.labels import fold, tidy
 _USUAL_COLUMNS = ("verdict", "verdicts", "label", "disposition", "resolution", "classification")
 _BENIGN = (
     rf"({BENIGN_WORDS}|false[ _-]?(positive|alarm)|fp|benign[ _-]positive|harmless|expected"
-    r"|ok(ay)?|fine|good|clean|safe|legit|cleared|allow(ed)?|not an attack)\b.*"
+    r"|ok(ay)?|fine|good|clean|safe|legit|cleared|allow(ed)?|(white|allow)[ _-]?list(ed)?"
+    r"|authori[sz]ed|approved|known[ _-]good|not? (an? )?(attack|threat|issue|suspicious))\b.*"
 )
+_MAY_BE_BENIGN = rf"(not?\b|.*\b{_BENIGN}).*"
+"""An attack's name does not begin with a denial, nor hold a word for benign traffic."""
 _ATTACK = r"attack|malicious|true[ _-]?positive|tp|bad|confirmed|threat|incident"
+_DENIED = rf"(not|non|ab|un)[ _-]?{_BENIGN}"
 _UNDECIDED = (
     r"[-?. ]*|.*\?|n/?a|nan|null|unknown|unsure|not sure|unclear|maybe|todo|tbd|open|new|pending"
     r"|skip(ped)?|investigating|in progress|(not |un)(reviewed|checked)|undetermined"
@@ -76,9 +80,7 @@ def _filled_in(table: pl.DataFrame, ours: Collection[str], where: str, named: st
     for found in ([name for name in usual if name in filled][:1], asking, usual[:1], added):
         if len(found) == 1:
             return names[found[0]]
-    others = (
-        f" Of {listing([names[name] for name in added])}, rename the right one." if added else ""
-    )
+    others = added and f" Of {listing(names[n] for n in added)}, name one with --label."
     raise InputError(
         f"{where} has no column called 'verdict'.{others or ' Add one.'} It should hold 'benign' "
         "or the name of an attack in the rows that you have checked."
@@ -101,9 +103,12 @@ def _meaning(cell: str, column: str, given: set[str], where: str) -> str | None:
         for question, yes_is_benign in (_ASKS_IF_BENIGN, True), (_ASKS_IF_ATTACK, False):
             if is_answer and re.fullmatch(question, plain(column)):
                 return BENIGN if (word in _YES) == yes_is_benign else "attack"
-    elif re.fullmatch(_ATTACK, word) or re.match(r"(not|non|ab)[ _-]?(benign|normal)", word):
+    elif re.fullmatch(_ATTACK, word) or re.match(_DENIED, word):
         return "attack"
-    elif not get_close_matches(word, [BENIGN, "normal", "false positive"], cutoff=0.8):
+    elif not (
+        re.fullmatch(_MAY_BE_BENIGN, word)
+        or get_close_matches(word, [BENIGN, "normal", "false positive"], cutoff=0.8)
+    ):
         return tidy(cell)
     raise InputError(
         f"{where}: cannot tell whether {cell!r} in the column {column!r} means benign. Write "

@@ -1,16 +1,36 @@
-"""Training flows that come as scikit-learn's `X` and `y`."""
+"""Flows that come as scikit-learn's `X` and `y`. An array's columns go by their positions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fortinids.errors import InputError
+from fortinids.flows import Sources
 from fortinids.flows.dialects.base import LABEL_KEYS, plain
 from fortinids.io.frames import as_frame
 from fortinids.io.sources import is_in_memory
 
 LABEL = "label"
+WIDTH = "array_columns"
+"""The key, among the facts of a training, of how many columns its arrays had."""
+
+
+def widths_in(flows: Sources) -> list[int]:
+    """How many columns each array among some flows has."""
+    sources = flows if isinstance(flows, list | tuple) else [flows]
+    return [each.shape[1] for each in sources if isinstance(each, np.ndarray) and each.ndim == 2]
+
+
+def check_arrays(training: Mapping[str, Any], flows: Sources) -> None:
+    """Refuse an array whose positions cannot mean what they meant in training."""
+    for width in widths_in(flows):
+        if width != training.get(WIDTH, width):
+            raise InputError(
+                f"The array has {width} columns, and the model was trained on one with "
+                f"{training[WIDTH]}. Give the same columns, in the same order."
+            )
 
 
 def labelled(X: Any, y: Any) -> pl.DataFrame:
@@ -18,7 +38,7 @@ def labelled(X: Any, y: Any) -> pl.DataFrame:
     if not is_in_memory(X):
         raise InputError(
             "y goes with an array or a data frame. For a file, name its column of labels with "
-            "label=, and give the model's file as a path."
+            "label=, and give any other file as a path."
         )
     table, labels = as_frame(X).lazy().collect(), np.asarray(y)
     if labels.shape not in {(table.height,), (table.height, 1)}:
