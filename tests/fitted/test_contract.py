@@ -36,7 +36,8 @@ def test_our_scores_and_alerts_are_its_own(name, caplog):
     assert np.array_equal(table["alert"], case.alerts(case.flows) if case.alerts else own > 0.5)
     assert 0 < table["alert"].mean() < 1
     assert is_fitted(case.model)
-    assert not caplog.records
+    expected = "likeliest single class" if name.endswith("of_families") else None
+    assert all(expected and expected in message for message in caplog.messages)
 
 
 @every_model

@@ -11,6 +11,7 @@ import polars as pl
 from fortinids.errors import InputError
 from fortinids.flows import FlowReader, Flows, Sources
 from fortinids.internal.arrays import Scores
+from fortinids.internal.text import percent
 from fortinids.model.fitted.columns import Available
 from fortinids.model.fitted.detector import FittedDetector
 from fortinids.model.fitted.encoder import VerbatimEncoder
@@ -70,6 +71,8 @@ def adopt(predictor: Predictor, given: Fitted, flows: Sources, *, for_moves: boo
     if not is_named and _goes_by_order(detector, table, scores):
         available.warn_of_order(predictor.title, columns)
     _check_independent(detector, table, scores)
+    if given.threshold is None:
+        _check_likeliest_class(detector, table, scores)
     return AdoptedModel(schema, encoder, detector.name_columns(encoder.names), {})
 
 
@@ -125,4 +128,21 @@ def _check_independent(detector: FittedDetector, table: Table, scores: Scores) -
             "%s scores a flow differently among other flows, as a model does that draws random "
             "numbers or learns from what it scores. Its results depend on how flows are batched.",
             detector.title,
+        )
+
+
+def _check_likeliest_class(detector: FittedDetector, table: Table, scores: Scores) -> None:
+    """Warn if a model of several families would, by its own `predict`, raise other alerts."""
+    reading = detector.reading
+    if reading.width <= 2 or not reading.gives_probability:
+        return
+    own = reading.signs[detector.feed.outputs(table).argmax(axis=1)] > 0
+    if (differing := (own != (scores > reading.threshold)).mean()) > _NOISE:
+        log.warning(
+            "%s alerts here when its attack classes are together likelier than benign traffic. "
+            "For about %s of these flows, its likeliest single class says otherwise. To measure "
+            "that instead, give Fitted(model.predict, output='label') with its columns and "
+            "benign_class.",
+            detector.title,
+            percent(float(differing)),
         )
