@@ -57,3 +57,14 @@ def test_a_pickle_is_never_opened(name, cli, tmp_path):
     _, _, flows = saved("model.txt", tmp_path)
     assert "is a pickle" in cli("evaluate", tmp_path / name, flows).err
     assert not (tmp_path / "opened").exists()
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_where_only_our_own_file_will_do_it_is_not_called_damaged(name, cli, tmp_path):
+    _, model, flows = saved(name, tmp_path)
+    for command in (
+        ("inspect", model),
+        ("export", model, "-o", tmp_path / "out.onnx"),
+        ("train", flows, "--previous", model, "-o", tmp_path / "out.fnids"),
+    ):
+        assert "this needs one from `fortinids train`" in cli(*command).err

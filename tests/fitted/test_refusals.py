@@ -144,3 +144,24 @@ def test_a_zeek_log_gives_a_model_the_dashes_that_it_has_learnt(tmp_path):
         model.fit(pd.DataFrame({"service": service.to_list()}), table["service"].is_null())
         alerts = fortinids.score(model, tmp_path / "conn.log")["alert"]
         assert alerts.to_list() == table["service"].is_null().to_list()
+
+
+def test_a_disguise_unsets_a_field_as_the_sensor_does(caplog):
+    def knows_only_text(flows):
+        return flows["service"].map(str.isalpha).astype(float)
+
+    flows = fortinids.simulate(60, dialect="zeek").with_columns(pl.col("service").fill_null("-"))
+    flows = flows.with_columns(label=pl.lit("attack")).drop("detailed-label", strict=False)
+    given = Fitted(knows_only_text, columns=["service"])
+    found = fortinids.attack(given, flows, evasions="moves-search", queries=20)
+    assert found.robust_recall < found.recall
+    assert "fails on the value" not in caplog.text
+
+
+def test_a_model_of_families_says_where_its_own_predict_would_differ(caplog):
+    families = np.resize(["benign", "benign", "scan", "flood", "bot"], len(X))
+    model = DecisionTreeClassifier(min_samples_leaf=len(X)).fit(X, families)
+    assert all(fortinids.score(model, TEST)["alert"])
+    assert "its likeliest single class says otherwise" in caplog.text
+    own = Fitted(model.predict, output="label", columns=COMPLETE, benign_class="benign")
+    assert not any(fortinids.score(own, TEST)["alert"])

@@ -7,6 +7,7 @@ from fortinids.errors import InputError
 from fortinids.flows import Reading, Sources, read_flows
 from fortinids.flows.inspection import describe
 from fortinids.internal.display import Displayed
+from fortinids.io.booster_files import library_of
 from fortinids.io.model_files import is_model_file, is_onnx
 
 if TYPE_CHECKING:
@@ -65,5 +66,5 @@ def inspect(
 
 def _is_model(given: Any) -> bool:
     if isinstance(given, str | os.PathLike):
-        return is_model_file(given) or is_onnx(given)
+        return is_model_file(given) or is_onnx(given) or bool(library_of(given))
     return type(given).__module__.startswith("fortinids.model")

@@ -18,6 +18,7 @@ from fortinids.flows import Schema
 from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Arrays
 from fortinids.internal.settings import Settings
+from fortinids.io.booster_files import library_of
 from fortinids.io.outputs import PathLike
 from fortinids.model.baseline import Baseline
 from fortinids.model.memory import Memory
@@ -100,6 +101,11 @@ def reading(path: PathLike) -> Iterator[None]:
     """Turn whatever a damaged file provokes into one message."""
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such model file. Make one with `fortinids train`.")
+    if library := library_of(path):
+        raise InputError(
+            f"{path} is a model of {library}, and this needs one from `fortinids train`. You can "
+            "give it to `score`, `evaluate`, `attack`, `compare` and `audit --model`."
+        )
     try:
         yield
     except _Refusal as error:

@@ -57,7 +57,8 @@ class Coded:
         return [t if isinstance(t, str) else None for t in self.vocabulary.decode(codes)], index
 
     def written(self, texts: Texts, index: Indices) -> dict[int, Values]:
-        codes = [0 if text is None else self.vocabulary.code(text) for text in texts]
+        unset = self.vocabulary.unset
+        codes = [unset if text is None else self.vocabulary.code(text) for text in texts]
         return {self.at: np.array(codes, float)[index]}
 
 

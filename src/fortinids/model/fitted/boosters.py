@@ -8,7 +8,7 @@ import numpy as np
 
 from fortinids.model.fitted.output import Output, OutputKind
 from fortinids.model.fitted.predictor import UNRECORDED, Predictor, comes_from
-from fortinids.model.fitted.table import frame_forms
+from fortinids.model.fitted.table import Form, frame_forms
 
 _XGBOOST_OUTPUTS: dict[str, OutputKind] = {
     "binary:logistic": "probability",
@@ -27,7 +27,7 @@ class BoosterPredictor(Predictor):
     def __init__(self, booster: Any, title: str) -> None:
         self.booster, self.title = booster, title
         describe_booster(self, booster, is_first=True)
-        self.forms = frame_forms() if self.columns else ("array",)
+        self.forms = named_forms(self, booster) if self.columns else ("array",)
 
     def steps(self) -> list[Any]:
         return [self.booster]
@@ -70,6 +70,16 @@ class CatBoostPredictor(BoosterPredictor):
     def output(self, inputs: Any) -> Output:
         kind: OutputKind | None = "probability" if self._classes else None
         return Output(kind, self._classes, cut=catboost_cut(self.booster))
+
+
+def named_forms(predictor: Predictor, model: Any) -> tuple[Form, ...]:
+    """The forms in which to offer flows to a model that names its columns.
+
+    XGBoost takes longer to check a frame than to score it, and its trees need one only for
+    categories.
+    """
+    takes_array = comes_from(model, "xgboost") and not predictor.categorical
+    return ("array", *frame_forms()) if takes_array else frame_forms()
 
 
 def catboost_cut(model: Any) -> float | None:

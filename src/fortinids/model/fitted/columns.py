@@ -18,12 +18,12 @@ from fortinids.flows.inference import Tally, role_shown_by
 from fortinids.io.formats import records_in
 from fortinids.io.records import Use
 from fortinids.io.sources import expand
+from fortinids.model.fitted.encoder import DASH
 from fortinids.model.fitted.output import stating
 from fortinids.model.fitted.predictor import UNRECORDED, Predictor
 from fortinids.model.fitted.table import Column
 
 _SAMPLE_ROWS, _FEW_VALUES = 20_000, 10
-_UNSET = "-"
 _FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
 # As pandas, skl2onnx and polars tell equal names apart.
 _REPEAT = re.compile(r"(\.\d+|_\d|_duplicated_\d+)$")
@@ -210,9 +210,9 @@ class Available:
         is_text = not self._is_number(key) if is_text is None else is_text
         dtype = _TEXT if is_text else _number_type(self._sample(key))
         # A model that has not learnt a log's dash was fitted on a table that had it as missing.
-        learnt = predictor.encoded.get(name, predictor.encoded.get(at, [_UNSET]))
-        is_blank = is_text and not self._is_frame and _UNSET not in learnt
-        blank = _UNSET if is_blank else None
+        learnt = predictor.encoded.get(name, predictor.encoded.get(at, [DASH]))
+        is_blank = is_text and not self._is_frame and DASH not in learnt
+        blank = DASH if is_blank else None
         return Column(name, self._matcher.names[key], dtype, categorical, blank=blank)
 
     def _in_pandas(self, key: str) -> bool:

@@ -15,6 +15,7 @@ from fortinids.model.fitted.table import as_series
 
 STATES = np.array([0, np.nan, np.inf, -np.inf])
 """What a 0 in a column of numbers stands for, by the value in its column of states."""
+DASH = "-"
 _CODES = 2**24 - 1  # So that float32 holds them all.
 
 
@@ -32,6 +33,11 @@ class Vocabulary:
         while self.texts.setdefault(code, text) != text:
             code = code % _CODES + 1
         return code
+
+    @property
+    def unset(self) -> int:
+        """The code of a field without a value: a dash if the flows write one, as Zeek does."""
+        return next((code for code, text in self.texts.items() if text == DASH), 0)
 
     def encode(self, column: pl.Series) -> NDArray[np.float64]:
         codes = {text: self.code(text) for text in column.drop_nulls().unique().sort()}

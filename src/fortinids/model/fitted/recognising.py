@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fortinids.errors import InputError
+from fortinids.io.booster_files import library_of
 from fortinids.io.outputs import PathLike
 from fortinids.model.fitted.boosters import CatBoostPredictor, LightGBMPredictor, XGBoostPredictor
 from fortinids.model.fitted.function import FunctionPredictor
@@ -15,7 +16,6 @@ from fortinids.model.fitted.scikit import EstimatorPredictor, steps_of
 
 _WAYS_TO_SCORE = ("predict_proba", "decision_function", "score_samples", "predict")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".ckpt")
-_HEAD_BYTES = 64
 
 
 def predictor_for(model: Any) -> Predictor:
@@ -63,21 +63,14 @@ def has_learnt(estimator: Any) -> bool:
 
 def predictor_in(path: PathLike) -> Predictor:
     """The adapter of a booster's own file, which is known by its content. A pickle is refused."""
-    with Path(path).open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if head.split()[:1] == [b"tree"]:
-        library, load = "lightgbm", _lightgbm
-    elif head.lstrip().startswith(b"{") and b"learner" in head:
-        library, load = "xgboost", _xgboost
-    elif head.startswith(b"CBM1"):
-        library, load = "catboost", _catboost
-    elif _is_pickle(path, head):
+    library = library_of(path)
+    if library is None and _is_pickle(path):
         raise InputError(
             f"{path} is a pickle, and opening one runs whatever code it holds. If you trust it, "
             "load it in Python, and give the model itself to FortiNIDS' functions. For the command "
             "line, export it to ONNX, or use the save_model of XGBoost, LightGBM or CatBoost."
         )
-    else:
+    if library is None:
         raise InputError(
             f"{path} is not a FortiNIDS model, nor one of XGBoost, LightGBM or CatBoost. Give a "
             "file from `train` or from those libraries' save_model, or one that ends in .onnx."
@@ -85,7 +78,9 @@ def predictor_in(path: PathLike) -> Predictor:
     if importlib.util.find_spec(library) is None:
         raise InputError(f"{path} is a model of {library}, which it needs: pip install {library}")
     try:
-        predictor = load(path)
+        predictor = {"lightgbm": _lightgbm, "xgboost": _xgboost, "catboost": _catboost}[library](
+            path
+        )
     except Exception as error:  # Each library has exceptions of its own.
         cause = str(error).partition("\n")[0][:120]
         raise InputError(f"{library} cannot read {path} ({cause}). Save it again.") from None
@@ -93,11 +88,12 @@ def predictor_in(path: PathLike) -> Predictor:
     return predictor
 
 
-def _is_pickle(path: PathLike, head: bytes) -> bool:
+def _is_pickle(path: PathLike) -> bool:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return any(name.endswith(".pkl") for name in archive.namelist())
-    return head.startswith(b"\x80") or Path(path).suffix.lower() in _PICKLE_SUFFIXES
+    with Path(path).open("rb") as file:
+        return file.read(1) == b"\x80" or Path(path).suffix.lower() in _PICKLE_SUFFIXES
 
 
 def _lightgbm(path: PathLike) -> Predictor:

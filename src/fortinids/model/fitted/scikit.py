@@ -7,7 +7,7 @@ import numpy as np
 
 from fortinids.detectors import AnomalyDetector
 from fortinids.errors import InputError
-from fortinids.model.fitted.boosters import catboost_cut, describe_booster
+from fortinids.model.fitted.boosters import catboost_cut, describe_booster, named_forms
 from fortinids.model.fitted.output import Output
 from fortinids.model.fitted.predictor import Predictor, comes_from
 from fortinids.model.fitted.table import frame_forms
@@ -75,7 +75,7 @@ def describe_inputs(predictor: Predictor, estimator: Any) -> None:
         predictor.columns = tuple(names[at] for at in sorted(used))
     describe_booster(predictor, steps[-1], is_first=len(steps) == 1)
     if predictor.columns:
-        predictor.forms = frames
+        predictor.forms = named_forms(predictor, first)
     else:
         predictor.forms = ("array",) if predictor.width else (frames[0], "array", *frames[1:])
 
