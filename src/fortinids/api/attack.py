@@ -200,8 +200,8 @@ def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
     if not names:
         names = [choice.name for choice in default_evasions(kind, moves=True)]
         with suppress(NoTrees):
-            trees_of(model.detector)
-            names.append("moves-guided")
+            trees_of(model.detector)  # With the trees at hand, a surrogate of them only costs time.
+            names = ["moves-search", "moves-random", "moves-guided"]
     for name in names:
         evasion = EVASIONS.build(EVASIONS.choose(name))
         check_applies(evasion, kind)
