@@ -48,6 +48,23 @@ def test_a_study_takes_objects_and_import_paths(tmp_path):
     assert results["accuracy"].min() > 0.98
 
 
+def test_estimators_of_one_class_are_named_by_their_options(tmp_path):
+    class Over:
+        def __init__(self, limit):
+            self.limit = limit
+
+        def fit(self, x, y):
+            return self
+
+        def predict(self, x):
+            return x[:, 0] > self.limit
+
+    spec = {"experiment": [{"detectors": [Over(1), Over(2), LinearSVC(), LinearSVC(C=2)]}]}
+    results = fortinids.study(spec, TABLE, tmp_path, seeds=1, workers=1).results
+    expected = {"Over (limit=1)", "Over (limit=2)", "LinearSVC", "LinearSVC (C=2)"}
+    assert set(results["detector_title"]) == expected
+
+
 def test_an_estimator_in_the_wrong_place_is_explained():
     with pytest.raises(InputError, match="is not fitted"):
         fortinids.evaluate(LinearSVC(), TABLE)

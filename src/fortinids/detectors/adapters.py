@@ -30,7 +30,11 @@ class HashableEstimator:
 
     def __str__(self) -> str:
         described = " ".join(repr(self.estimator).split())
-        return self.name if " at 0x" in described else described
+        if " at 0x" not in described:
+            return described
+        held = getattr(self.estimator, "__dict__", {}).items()
+        options = [f"{k}={v!r}" for k, v in held if isinstance(v, str | int | float)]
+        return f"{self.name}({', '.join(options)})"
 
     def __repr__(self) -> str:
         return self._digest

@@ -1,6 +1,7 @@
 """The results table: a row for each trial and evasion. Reports are drawn from it alone."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -162,9 +163,16 @@ def _titles(choices: Iterable[Choice], title: Callable[[Choice], str]) -> dict[C
     for plain, group in sharing.items():
         common = set.intersection(*(set(choice.options) for choice in group))
         for choice in group:
-            own = ", ".join(f"{k} {v}" for k, v in choice.options if (k, v) not in common)
+            own = ", ".join(_option(plain, *o) for o in choice.options if o not in common)
             titles[choice] = f"{plain} ({own})" if own else plain
     return _numbered(titles)
+
+
+def _option(title: str, key: str, value: object) -> str:
+    """A user's estimator is one option of its adapter, and is told by the options inside it."""
+    if key == "estimator" and (inside := re.fullmatch(rf"{re.escape(title)}\((.*)\)", str(value))):
+        return inside[1]
+    return f"{key} {value}"
 
 
 def _names(trials: Iterable[Trial]) -> dict[Choice, str]:
