@@ -1,6 +1,6 @@
 """From a table of flows to a matrix of finite numbers, in a way that is fixed at fit time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from fortinids.errors import InputError
-from fortinids.internal.arrays import LARGEST_FLOAT, Mask, Matrix
+from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix
 from fortinids.internal.settings import Settings
 
 Impute = Literal["median", "mean"]
@@ -89,25 +89,16 @@ class Encoder(Settings):
 
     def transform(self, features: pl.DataFrame) -> Matrix:
         start, width = len(self.numbers), len(self.sources)
-        columns = pl.DataFrame([features[name] for name in self.numbers])
-        has_gaps = np.isnan(columns.sum().to_numpy()[0]) if start else ()
-        filled = [
-            c.fill_nan(self.numbers[c.name])
-            for c, gaps in zip(columns, has_gaps, strict=True)
-            if gaps
-        ]
-        numbers: Matrix = (columns.with_columns(filled) if filled else columns).to_numpy(
-            order="c", writable=True
-        )
+        columns = pl.DataFrame([_filled(features[name], v) for name, v in self.numbers.items()])
+        numbers: Matrix = columns.to_numpy(order="c", writable=True)
         if start == width:
             return numbers
         x = np.zeros((features.height, width), np.float32)
         x[:, :start] = numbers if start else 0
         for name, values in self.categories.items():
-            listed = features[name].cast(pl.Enum(values), strict=False).to_physical()
-            codes = listed.cast(pl.Int32).fill_null(len(values)).to_numpy()
-            is_set = (codes < len(values)) | (self.others & features[name].is_not_null().to_numpy())
-            x[is_set, start + codes[is_set]] = 1
+            codes = _codes(features[name], values)
+            rows = np.flatnonzero(codes < len(values) + self.others)
+            x[rows, start + codes[rows]] = 1
             start += len(values) + self.others
         return x
 
@@ -129,3 +120,36 @@ class Encoder(Settings):
                 values = pl.Series([*known, None], dtype=pl.String).gather(one_hot.argmax(axis=1))
             columns.append(features[name].zip_with(pl.Series(~changed[:, own].any(axis=1)), values))
         return features.with_columns(columns)
+
+
+def _filled(column: pl.Series, value: float) -> pl.Series:
+    return column.fill_nan(value) if np.isnan(column.to_numpy()).any() else column
+
+
+def _codes(column: pl.Series, values: tuple[str, ...]) -> Indices:
+    """Each cell's place among the values. After them comes any other value, and then null."""
+    cell = pl.first()
+    listed = cell.cast(pl.Enum(values), strict=False).to_physical().cast(pl.Int32)
+    return column.to_frame().select(listed.fill_null(len(values) + cell.is_null())).to_numpy()[:, 0]
+
+
+class SingleEncoder:
+    """`Encoder.transform` for one flow, without the cost of a table."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._blank, start = np.zeros((1, len(encoder.sources)), np.float32), len(encoder.numbers)
+        self._blank[0, :start] = list(encoder.numbers.values())
+        self._columns: list[tuple[dict[str, int], int | None]] = []
+        for values in encoder.categories.values():
+            other = start + len(values) if encoder.others else None
+            self._columns.append(({value: at for at, value in enumerate(values, start)}, other))
+            start += len(values) + encoder.others
+
+    def __call__(self, numbers: Matrix, categories: Sequence[str | None]) -> Matrix:
+        """The values come in the order of the encoder's columns."""
+        x = self._blank.copy()
+        np.copyto(x[0, : len(numbers)], numbers, where=~np.isnan(numbers))
+        for (listed, other), value in zip(self._columns, categories, strict=True):
+            if value is not None and (column := listed.get(value, other)) is not None:
+                x[0, column] = 1
+        return x

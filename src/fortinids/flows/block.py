@@ -1,6 +1,6 @@
 """One block of records, with its columns under their keys, each read once in the form needed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
@@ -60,11 +60,9 @@ class Block:
         """Work out several columns at once."""
         if new := [recipe for recipe in recipes.values() if recipe not in self._derived]:
             keys = dict.fromkeys(key for recipe in new for key in recipe.sources)
-            texts = pl.col([key for key in keys if not self._is_number(key)]).cast(pl.String)
-            sources = pl.LazyFrame({key: self._source(key) for key in keys})
-            sources = sources.with_columns(texts.str.strip_chars().str.strip_suffix(".0"))
-            built = (r.build(*map(pl.col, r.sources)).alias(str(at)) for at, r in enumerate(new))
-            self._derived |= zip(new, sources.select(built).collect(), strict=True)
+            sources = {key: self._source(key) for key in keys}
+            columns = derived_columns(new, sources, set(filter(self._is_number, keys)))
+            self._derived |= zip(new, columns, strict=True)
         return {name: self._derived[recipe] for name, recipe in recipes.items()}
 
     def _source(self, key: str) -> pl.Series:
@@ -90,6 +88,16 @@ class Block:
             if key not in match.derived:
                 uses[key] = Use.NUMBER if kind in _MAY_BE_NUMBERS else Use.TEXT
         return uses
+
+
+def derived_columns(
+    recipes: Sequence[Derived], sources: Mapping[str, pl.Series], numbers: Collection[str]
+) -> pl.DataFrame:
+    """A column for each recipe. The `sources` are text, but for the `numbers`."""
+    texts = pl.col([key for key in sources if key not in numbers]).cast(pl.String)
+    tidy = pl.LazyFrame(sources).with_columns(texts.str.strip_chars().str.strip_suffix(".0"))
+    built = (r.build(*map(pl.col, r.sources)).alias(str(at)) for at, r in enumerate(recipes))
+    return tidy.select(built).collect(engine="in-memory")
 
 
 def _merged(columns: list[pl.Series], height: int) -> pl.Series:

@@ -1,7 +1,6 @@
 """What a cell holds: a number, a word, nothing, or something that cannot be read."""
 
 import functools
-import math
 import re
 import socket
 import unicodedata
@@ -12,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fortinids.internal.arrays import LARGEST_FLOAT
-from fortinids.io.records import UNREADABLE_CELL
+from fortinids.internal.arrays import LARGEST_FLOAT, Matrix, Scores
+from fortinids.io.records import FEW_ROWS, UNREADABLE_CELL
 
 _NOTHING = ["", "-", "--", "---", "?", "na", "n/a", "null", "none", "(empty)", "#n/a"]
 _NO_NUMBER = ["∞", "-∞", "#div/0!", "#num!"]
@@ -52,6 +51,9 @@ def as_text(column: pl.Series, *, lower: bool = False) -> pl.Series:
 
 def mapped(column: pl.Series, change: Callable[[str], str | None]) -> pl.Series:
     """A column of text, with the change worked out once for each distinct value."""
+    if len(column) <= FEW_ROWS:
+        cells = column.cast(pl.String).to_list()
+        return pl.Series(column.name, [None if c is None else change(c) for c in cells], pl.String)
     distinct = column.unique().drop_nulls()
     before = distinct.cast(pl.String).to_list()
     after = list(map(change, before))
@@ -98,22 +100,26 @@ def as_features(columns: Mapping[str, Numbers], unset: float) -> tuple[list[pl.S
 
     Also gives how many were infinite.
     """
-    if not columns:
-        return [], 0
-    single = pl.DataFrame({name: c.values for name, c in columns.items()}).cast(pl.Float32)
     features, infinite = [], 0
-    for feature, total in zip(single, single.sum().row(0), strict=True):
-        if feature.has_nulls() or not math.isfinite(total):  # Few columns need more than the cast.
-            values, unreadable = columns[feature.name]
+    for name, (values, unreadable) in columns.items():
+        feature = values.cast(pl.Float32).alias(name)
+        if feature.has_nulls() or not np.isfinite(feature.to_numpy()).all():  # Few need more.
             exact = values.to_numpy().astype(float)
-            exact = np.where(np.isnan(exact), unset, exact)
-            is_missing = np.isinf(exact)
-            infinite += int(is_missing.sum())
-            is_missing |= False if unreadable is None else unreadable.to_numpy()
-            finite = np.where(is_missing, np.nan, exact.clip(-LARGEST_FLOAT, LARGEST_FLOAT))
-            feature = pl.Series(feature.name, finite, pl.Float32)
+            infinite += int(np.isinf(exact).sum())
+            finite = finite_features(exact, unset)
+            if unreadable is not None:
+                finite[unreadable.to_numpy()] = np.nan
+            feature = pl.Series(name, finite)
         features.append(feature)
     return features, infinite
+
+
+def finite_features(exact: Scores, unset: float) -> Matrix:
+    """Float32, with `unset` in place of NaN, and NaN in place of an infinity."""
+    finite = np.minimum(np.maximum(exact, -LARGEST_FLOAT), LARGEST_FLOAT).astype(np.float32)
+    finite[np.isnan(exact)] = unset
+    finite[np.isinf(exact)] = np.nan
+    return finite
 
 
 def verbatim_text(column: pl.Series) -> pl.Series:

@@ -9,6 +9,7 @@ from fortinids.flows.block import Block
 from fortinids.flows.cells import as_text
 from fortinids.flows.columns import Match, Matcher
 from fortinids.flows.dialects import Derived
+from fortinids.io.records import FEW_ROWS
 
 _FEWEST_FLOWS = 5
 """So many flows without a value are no accident."""
@@ -30,7 +31,7 @@ class Completeness:
 
     def check(self, block: Block, match: Match, is_flow: pl.Series) -> Mapping[str, pl.Series]:
         """For each column that the file has yet to show, the flows that should have had it."""
-        rules = self._rules()
+        rules = carried_columns(self._matcher)
         needed = {
             *match.features,
             *(k for recipe in match.derived.values() for k in recipe.sources),
@@ -50,14 +51,15 @@ class Completeness:
                 self._flows_without[key] += int(must.sum())
         return gaps
 
-    def _rules(self) -> dict[str, Derived | None]:
-        """For each column, what tells the flows that must carry it. None stands for all flows."""
-        dialect, roles = self._matcher.dialect, self._matcher.roles
-        counts = (roles.get(role) for role in ("bytes_sent", "packets_sent", "duration"))
-        always = dict.fromkeys(key for key in counts if isinstance(key, str))
-        return always | {dialect.key(name): rule for name, rule in dialect.carried.items()}
+
+def carried_columns(matcher: Matcher) -> dict[str, Derived | None]:
+    """For each column, what tells the flows that must carry it. None stands for all flows."""
+    dialect, roles = matcher.dialect, matcher.roles
+    counts = (roles.get(role) for role in ("bytes_sent", "packets_sent", "duration"))
+    always = dict.fromkeys(key for key in counts if isinstance(key, str))
+    return always | {dialect.key(name): rule for name, rule in dialect.carried.items()}
 
 
 def _has_a_value(column: pl.Series, is_flow: pl.Series) -> bool:
-    values = (column if is_flow.all() else column.filter(is_flow)).drop_nulls()
-    return bool(as_text(values.head(1)).count() or as_text(values).count())
+    values = column if is_flow.all() else column.filter(is_flow)
+    return bool(as_text(values.head(FEW_ROWS)).count() or as_text(values).count())

@@ -1,5 +1,6 @@
 """The roles that every dialect has in common: who talked to whom, when, and how much."""
 
+import functools
 import re
 from collections.abc import Collection, Mapping
 
@@ -75,12 +76,17 @@ def roles_by_name(dialect: Dialect, names: Mapping[str, str]) -> Roles:
 
 def named_as(role: str, names: Mapping[str, str]) -> list[str]:
     """The keys of the columns that have one of a role's usual names, the likeliest first."""
-    return [
+    return list(_named_as(role, tuple(names.items())))
+
+
+@functools.lru_cache(maxsize=256)
+def _named_as(role: str, names: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    return tuple(
         key
         for pattern in _USUAL_NAMES[role]
-        for key, name in names.items()
+        for key, name in names
         if any(re.fullmatch(pattern, spelt) for spelt in (key, *spellings(name)))
-    ]
+    )
 
 
 def roles_by_value(sample: Mapping[str, pl.Series], names: Mapping[str, str]) -> Roles:

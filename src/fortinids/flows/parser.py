@@ -32,6 +32,7 @@ from fortinids.flows.labels import DETAIL, LABEL, Known, LabelCounts, Meaning
 from fortinids.internal.arrays import Mask
 from fortinids.internal.prefetch import prefetch
 from fortinids.io.formats import records_in
+from fortinids.io.frames import BLOCK_ROWS
 from fortinids.io.records import Records, nulls
 from fortinids.io.sources import Sources, Stream, is_piped
 
@@ -64,7 +65,8 @@ class Parser:
         blocks = records_in(sources, self.account.skipped, header_for)
         files = itertools.groupby(blocks, key=lambda records: records.file)
         tables = itertools.chain.from_iterable(self._read_file(blocks) for _, blocks in files)
-        yield from tables if is_piped(sources) else prefetch(tables)
+        is_short = isinstance(sources, dict | pl.DataFrame) and len(sources) <= BLOCK_ROWS
+        yield from tables if is_short or is_piped(sources) else prefetch(tables)
         if not isinstance(sources, Stream):
             self.matcher.check_named_columns(self.account.source)
             self.account.check_any_rows()

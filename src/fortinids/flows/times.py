@@ -150,7 +150,7 @@ def _split_at_the_hour(stamps: pl.Series) -> pl.DataFrame:
         .with_columns(rest=rest)
     )
     stem = pl.when(pl.col("rest").is_null()).then("whole").otherwise(head + ":00" + ending)
-    return table.select(pl.col("rest").fill_null(0), stem=stem).collect()
+    return table.select(pl.col("rest").fill_null(0), stem=stem).collect(engine="in-memory")
 
 
 def _parts(stems: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Opening each source by its content: from bytes to records."""
 
+import itertools
 import os
 import re
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 from xopen import xopen
@@ -19,9 +20,9 @@ from fortinids.errors import FortiNIDSError, InputError
 from fortinids.io import captures
 from fortinids.io.arff import arff_records, is_arff
 from fortinids.io.delimited import delimited_records
-from fortinids.io.frames import as_frame, frame_records
+from fortinids.io.frames import BLOCK_ROWS, as_frame, frame_records
 from fortinids.io.json_document import document_start, one_object_per_line
-from fortinids.io.json_records import is_json_lines, json_records
+from fortinids.io.json_records import is_json_lines, json_records, mapping_records
 from fortinids.io.pipes import piped
 from fortinids.io.records import File, HeaderFor, Records
 from fortinids.io.sources import STANDARD_INPUT, Sources, Stream, expand, flow_files_among
@@ -38,17 +39,26 @@ _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 def records_in(sources: Sources, skipped: Counter[str], header_for: HeaderFor) -> Iterator[Records]:
     """The records of every source, block by block. Lines that are no records go to `skipped`."""
-    for source in expand(sources):
-        file = File("the data frame", skipped, header_for)
-        if isinstance(source, Stream):
-            yield from _from_text(replace(file, name=source.name, is_live=True), source.chunks)
-        elif source is STANDARD_INPUT:
-            file = replace(file, name="standard input")
-            yield from _from_bytes(file, _blamed(file, piped(sys.stdin.fileno(), CHUNK_BYTES)))
-        elif isinstance(source, Path):
-            yield from _from_path(replace(file, name=str(source)), source)
+    for are_mappings, run in itertools.groupby(expand(sources), lambda s: isinstance(s, dict)):
+        if are_mappings:
+            file = File("the dictionary", skipped, header_for)
+            while flows := list(itertools.islice(run, BLOCK_ROWS)):
+                yield mapping_records(file, flows)
         else:
-            yield from frame_records(file, as_frame(source))
+            for source in run:
+                yield from _from_source(File("the data frame", skipped, header_for), source)
+
+
+def _from_source(file: File, source: Any) -> Iterator[Records]:
+    if isinstance(source, Stream):
+        yield from _from_text(replace(file, name=source.name, is_live=True), source.chunks)
+    elif source is STANDARD_INPUT:
+        file = replace(file, name="standard input")
+        yield from _from_bytes(file, _blamed(file, piped(sys.stdin.fileno(), CHUNK_BYTES)))
+    elif isinstance(source, Path):
+        yield from _from_path(replace(file, name=str(source)), source)
+    else:
+        yield from frame_records(file, as_frame(source))
 
 
 def _from_path(file: File, path: Path) -> Iterator[Records]:

@@ -21,7 +21,8 @@ def frame_records(file: File, frame: pl.DataFrame | pl.LazyFrame) -> Iterator[Re
             blocks = frame.collect_batches(chunk_size=BLOCK_ROWS)
         else:
             blocks = frame.iter_slices(BLOCK_ROWS)
-        yield FrameRecords(file, next(blocks, pl.DataFrame(schema=schema)))
+        first = next(blocks, None)
+        yield FrameRecords(file, pl.DataFrame(schema=schema) if first is None else first)
         for block in blocks:
             yield FrameRecords(file, block)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -41,7 +42,7 @@ class FrameRecords(Records):
             file.skipped["repeats the header"] += frame.height - self._frame.height
 
     def cells(self, wanted: Mapping[int, Use], limit: int | None = None) -> pl.DataFrame:
-        frame = self._frame.slice(0, limit)
+        frame = self._frame if limit is None else self._frame.head(limit)
         columns = [
             self._plain(frame.to_series(at), use).alias(str(at)) for at, use in wanted.items()
         ]

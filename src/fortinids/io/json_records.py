@@ -43,6 +43,29 @@ def json_records(file: File, blocks: Iterator[bytes]) -> Iterator[Records]:
         yield JsonRecords(file, b"", None)
 
 
+def mapping_records(file: File, flows: Sequence[Mapping[str, Any]]) -> Records:
+    """Dictionaries, as the lines of a JSON log that would hold them."""
+    for flow in flows:
+        if flow and all(
+            isinstance(v, list | tuple | np.ndarray | pl.Series) for v in flow.values()
+        ):
+            raise InputError(
+                "A dictionary is one flow, with one value for each column. For several flows, "
+                "give a list of dictionaries, or a data frame."
+            )
+    try:
+        lines = "".join(json.dumps(flow, default=_as_json) + "\n" for flow in flows)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file.name} is no flow ({error}). Give column names with numbers or text."
+        ) from None
+    return JsonRecords(file, lines.encode(), None)
+
+
+def _as_json(value: object) -> object:
+    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+
+
 def is_json_lines(head: bytes) -> bool:
     """The first lines may be a title, or the tail of a record if the log was cut."""
     lines = head.lstrip().splitlines()[: _TITLE_LINES + 1]

@@ -13,6 +13,8 @@ import polars as pl
 from fortinids.errors import InputError
 
 MAX_COLUMNS = 2_000
+FEW_ROWS = 100
+"""Python goes through so many cells sooner than polars has planned a query."""
 DAMAGE = " damage"
 """The column of `Records.cells` that says why a record cannot be read, or is null."""
 UNREADABLE_CELL = "\ufffd"
@@ -85,7 +87,7 @@ def check_width(file: File, columns: int) -> None:
 
 
 def nulls(length: int, name: str = "") -> pl.Series:
-    return pl.Series(name, dtype=pl.String).clear(length)
+    return pl.Series(name, [None], pl.String).new_from_index(0, length)
 
 
 def literal(name: str) -> str:

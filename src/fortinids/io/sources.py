@@ -31,9 +31,11 @@ class Stream:
     chunks: Iterator[bytes]
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | np.ndarray | Stream
+Frame = pl.DataFrame | pl.LazyFrame | PandasFrame | np.ndarray
+Source = str | os.PathLike[str] | Frame | dict[str, Any] | Stream
 Sources = Source | Sequence[Source]
-"""Files, folders, globs, data frames or arrays: one, or several. "-" is standard input."""
+"""Files, folders, globs, data frames or arrays: one, or several. "-" is standard input, and a
+dictionary is one flow."""
 
 STANDARD_INPUT = "-"
 _SUFFIXES = {
@@ -56,12 +58,13 @@ def expand(sources: Sources, *, quiet: bool = False) -> list[Any]:
             found[source] = STANDARD_INPUT
         elif isinstance(source, str | os.PathLike):
             found |= {path.resolve(): path for path in _files(Path(source).expanduser(), quiet)}
-        elif isinstance(source, Stream) or is_in_memory(source):
+        elif isinstance(source, Stream | dict) or is_in_memory(source):
             found[object()] = source
         else:
             raise InputError(
                 f"Cannot read flows from a {type(source).__name__}. "
-                "Give a path, a polars or pandas frame, a NumPy array, or a list of them."
+                "Give a path, a polars or pandas frame, a NumPy array, a dictionary, or a list "
+                "of them."
             )
     if not found:
         raise InputError("No flow files were given. Name one or more files, folders or globs.")

@@ -14,9 +14,10 @@ from fortinids import __version__
 from fortinids.detectors import DETECTORS, Detector
 from fortinids.detectors.adapters import Adapter
 from fortinids.errors import InputError, listing
-from fortinids.features.encoder import Encoder
+from fortinids.features.encoder import Encoder, SingleEncoder
 from fortinids.flows import FlowReader, Schema, Sources
 from fortinids.flows.dialects import DIALECTS
+from fortinids.flows.single import SingleReader
 from fortinids.internal.arrays import Mask, Scores, under
 from fortinids.internal.display import Displayed
 from fortinids.internal.registry import validated
@@ -80,20 +81,21 @@ class Model(Displayed):
         training: dict[str, Any],
     ) -> Self:
         """A model that asks only for the columns that its encoder uses."""
-        used = {"numbers": tuple(encoder.numbers), "categories": tuple(encoder.categories)}
-        inputs = schema.model_copy(update=used)
-        return cls(inputs, encoder, detector.with_threshold(threshold), training)
+        return cls(_inputs(schema, encoder), encoder, detector.with_threshold(threshold), training)
 
     def decision_function(self, flows: Sources) -> Scores:
         """The score of each flow, in input order. Higher is more suspicious.
 
         Args:
-            flows: A pandas or polars frame, or files. Columns are found by name, in any order.
+            flows: A pandas or polars frame, files, or a dictionary for each flow. Columns are found
+                by name, in any order. One dictionary is the quickest way to score one flow.
 
         Returns:
             One score for each row. If a row is no flow, the input is refused: `fortinids.score`
             skips such rows, and numbers the others.
         """
+        if not self.schema.verbatim and (one := self._single_reader.features(flows)):
+            return self.detector.suspicion(self._single_encoder(*one))
         check_arrays(self.training, flows)
         reader = FlowReader(self.schema)
         scores = [self.suspicion(block.features) for block in reader.blocks(flows)]
@@ -104,6 +106,14 @@ class Model(Displayed):
             )
         reader.account.report()
         return np.concatenate(scores)
+
+    @cached_property
+    def _single_reader(self) -> SingleReader:
+        return SingleReader(_inputs(self.schema, self.encoder))
+
+    @cached_property
+    def _single_encoder(self) -> SingleEncoder:
+        return SingleEncoder(self.encoder)
 
     def predict(self, flows: Sources) -> NDArray[np.int64]:
         """For each flow, 1 if it raises an alert, and otherwise 0. See `decision_function`.
@@ -199,6 +209,11 @@ class Model(Displayed):
             if names
             else None,
         )
+
+
+def _inputs(schema: Schema, encoder: Encoder) -> Schema:
+    used = {"numbers": tuple(encoder.numbers), "categories": tuple(encoder.categories)}
+    return schema.model_copy(update=used)
 
 
 def _short_digest(content: bytes) -> str:

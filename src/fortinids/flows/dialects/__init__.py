@@ -1,5 +1,6 @@
 """The kinds of flow file, recognised by content."""
 
+import functools
 from collections.abc import Sequence
 
 from fortinids.flows.dialects.argus import Argus
@@ -57,6 +58,11 @@ DIALECTS = {
 
 def recognise(header: Sequence[str]) -> Dialect:
     """The dialect of a header. It is `ANY_TABLE` if no other knows it."""
+    return _recognised(tuple(header))
+
+
+@functools.lru_cache(maxsize=64)
+def _recognised(header: tuple[str, ...]) -> Dialect:
     return next(dialect for dialect in DIALECTS.values() if dialect.recognises(header))
 
 

@@ -106,6 +106,8 @@ class Dialect:
     """What an empty number stands for."""
     is_flow: Sequence[Derived] = ()
     """Tells flows from the tool's other records. The first that a file allows is used."""
+    unit_columns: Sequence[str] = ()
+    """The features from which `units` can tell."""
     has_twelve_hour_clock = False
     """Whether its times may be on a 12-hour clock without AM or PM. Its days then come first."""
 
@@ -126,10 +128,12 @@ class Dialect:
         """Name the columns of a file without a header, if this row is one of the dialect's."""
         return None
 
+    @functools.lru_cache(maxsize=16_384)  # noqa: B019 (dialects live as long as the process)
     def key(self, column: str) -> str:
         """The form in which all spellings of a column's name are equal."""
         return self._spellings.get(plain(column).replace(" ", ""), plain(column))
 
+    @functools.lru_cache(maxsize=16_384)  # noqa: B019
     def role(self, column: str) -> Role:
         if role := self.roles.get(key := self.key(column)):
             return role
@@ -175,6 +179,7 @@ def plain(column: str) -> str:
     return " ".join(words(column))
 
 
+@functools.lru_cache(maxsize=4096)
 def spellings(column: str) -> tuple[str, str]:
     """A plain name, and the same with its camelCase parted."""
     return plain(column), plain(_HUMPS.sub(" ", column))

@@ -47,6 +47,7 @@ class CICFlowMeter(Dialect):
         "bytes_sent": ["fwd len pkt tot"], "bytes_received": ["bwd len pkt tot"],
         "packets_sent": ["fwd pkt tot"], "packets_received": ["bwd pkt tot"],
     }  # fmt: skip
+    unit_columns = "fwd pkt tot", "bwd pkt tot", "flow pkt s", "duration flow"
     has_twelve_hour_clock = True
 
     def key(self, column: str) -> str:
@@ -64,7 +65,7 @@ class CICFlowMeter(Dialect):
 
     def units(self, columns: Mapping[str, pl.Series]) -> str | None:
         """Rates are always per second, so packets over rate shows the unit of the duration."""
-        needed = "fwd pkt tot", "bwd pkt tot", "flow pkt s", "duration flow"
+        needed = self.unit_columns
         if not all(key in columns for key in needed):
             return None
         sent, received, rate, duration = (columns[key].to_numpy().astype(float) for key in needed)

@@ -38,8 +38,10 @@ class Nfstream(Dialect):
             return self.roles.get(key, Role.NUMBER)
         return Role.SENSOR if key.startswith(("splt", "system")) else super().role(column)
 
+    unit_columns = "protocol", "ip version", "bidirectional packets", "bidirectional min ps"
+
     def units(self, columns: Mapping[str, pl.Series]) -> str | None:
-        needed = "protocol", "ip version", "bidirectional packets", "bidirectional min ps"
+        needed = self.unit_columns
         if not all(key in columns for key in needed):
             return None
         protocol, version, packets, smallest = (columns[key] for key in needed)
