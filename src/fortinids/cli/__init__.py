@@ -1,5 +1,6 @@
 """The command line: a thin layer on the library, with a file for each command."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ from fortinids.io.outputs import NO_ROOM
 
 DONE, GATE_FAILED, BAD_INPUT, FAILED = 0, 1, 2, 3
 _BY_SIGNAL = 128  # A shell adds the number of the signal to this.
+# Imports make many objects and no garbage. Python's own limit has it search them again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 # A command's file is imported only when it runs, which keeps --help quick.
 _COMMANDS = {
@@ -81,8 +84,10 @@ def main() -> None:
     """The `fortinids` program."""
     # A label may hold letters that the terminal's encoding lacks. Standard error does the same.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with raising_on_termination():
         status = run(sys.argv[1:])
+    gc.freeze()  # Spares the search for garbage as Python exits.
     try:
         sys.stdout.flush()
     except OSError:  # That has been dealt with, and Python would report it again as it exits.

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 import fortinids
 from fortinids.api.incidents import Found, IncidentsFormat
 from fortinids.cli.options import USUAL_MODEL, Json, ModelFile, ModelOptions
+from fortinids.cli.progress import reading_progress
 from fortinids.cli.score import FORMAT, Files, Follow, Metrics, State
 from fortinids.cli.terminal import say, say_json, until_signalled
 from fortinids.internal.text import counted, printable
@@ -59,7 +60,10 @@ def incidents(
         raise fortinids.InputError(
             "--json and the incidents cannot share standard output. Add -o FILE."
         )
-    with until_signalled() if follow else nullcontext() as stop:
+    with (
+        until_signalled() if follow else nullcontext() as stop,
+        reading_progress("Reading flows", "Ranking incidents", output=output, is_endless=follow),
+    ):
         found = fortinids.incidents(
             own.applied(model, output, members, metrics),
             files,

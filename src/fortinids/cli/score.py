@@ -10,7 +10,9 @@ from cyclopts import Parameter
 import fortinids
 from fortinids.api.score import ScoresFormat
 from fortinids.cli.options import USUAL_MODEL, Json, ModelFile, ModelOptions
+from fortinids.cli.progress import reading_progress
 from fortinids.cli.terminal import say, say_json, until_signalled
+from fortinids.detectors.trees.walking import delaying_the_kernel
 from fortinids.internal.text import counted, percent
 from fortinids.io.outputs import STANDARD_OUTPUT
 
@@ -57,7 +59,11 @@ def score(
         raise fortinids.InputError(
             "--json and the scores cannot share standard output. Add -o FILE."
         )
-    with until_signalled() if follow else nullcontext() as stop:
+    with (
+        until_signalled() if follow else nullcontext() as stop,
+        nullcontext() if follow else delaying_the_kernel(),
+        reading_progress("Scoring", "Scoring", output=output, is_endless=follow),
+    ):
         scored = fortinids.score(
             own.applied(model, output, metrics),
             files,

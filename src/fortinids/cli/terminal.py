@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rich import box, progress
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from fortinids.internal.signals import ENDING_SIGNALS, handling
@@ -36,6 +34,9 @@ def say_json(result: Any) -> None:
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
     """Print a table. The first `texts` columns hold text, and the others numbers."""
+    from rich import box
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, show_header=bool(headings))
     for place, heading in enumerate(headings or [""] * texts):
         table.add_column(
@@ -75,6 +76,8 @@ def say_requirements(checks: Sequence[Mapping[str, Any]], whose: str = "") -> No
 @contextmanager
 def trial_progress() -> Iterator[Callable[[int, int], None]]:
     """A callback that shows progress: a bar on a terminal, and a few plain lines in a log."""
+    from rich import progress
+
     console = Console(stderr=True)
     columns = (
         progress.TextColumn("Trials"),

@@ -17,6 +17,7 @@ from fortinids.cli.options import (
     Unlabelled,
     key_values,
 )
+from fortinids.cli.progress import reading_progress
 from fortinids.cli.terminal import say, say_contamination, say_json, say_table
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
@@ -83,23 +84,24 @@ def train(
     as_json: Json = False,
     reading: Reading = USUAL_READING,
 ) -> None:
-    model = fortinids.train(
-        files,
-        output,
-        detector=detector,
-        defences=defence,
-        unlabelled=unlabelled,
-        trusted=trusted,
-        verdicts=verdicts,
-        previous=previous,
-        held_back=held_back,
-        false_alarms=false_alarms,
-        options=key_values("--set", settings),
-        attacker=attacker,
-        budget=key_values("--budget", budget),
-        seed=seed,
-        **vars(reading),
-    )
+    with reading_progress("Reading flows", "Training"):
+        model = fortinids.train(
+            files,
+            output,
+            detector=detector,
+            defences=defence,
+            unlabelled=unlabelled,
+            trusted=trusted,
+            verdicts=verdicts,
+            previous=previous,
+            held_back=held_back,
+            false_alarms=false_alarms,
+            options=key_values("--set", settings),
+            attacker=attacker,
+            budget=key_values("--budget", budget),
+            seed=seed,
+            **vars(reading),
+        )
     facts = model.training
     if as_json:
         say_json({"model": str(output), "threshold": model.threshold} | facts)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from loky import cpu_count
 from threadpoolctl import ThreadpoolController
 
 _PROBE_SECONDS = 0.04
@@ -16,6 +15,8 @@ _PROBE_SECONDS = 0.04
 @functools.cache
 def cores() -> int:
     """The usable cores, within any container's quota and within `OMP_NUM_THREADS`."""
+    from loky import cpu_count
+
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else int(cpu_count())
 

@@ -17,6 +17,7 @@ import polars as pl
 from xopen import xopen
 
 from fortinids.errors import FortiNIDSError, InputError
+from fortinids.internal.progress import report_share
 from fortinids.io import captures
 from fortinids.io.arff import arff_records, is_arff
 from fortinids.io.delimited import delimited_records
@@ -31,6 +32,7 @@ from fortinids.io.text import as_utf8, peek, whole_lines
 from fortinids.io.zeek_log import is_zeek_log, zeek_records
 
 CHUNK_BYTES = 8 * 2**20
+_NEARLY_ALL = 0.99  # Reading runs a block ahead of the work.
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _NEED_A_FILE = (_PARQUET, _ZIP, *captures.MAGIC)
@@ -39,37 +41,62 @@ _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 def records_in(sources: Sources, skipped: Counter[str], header_for: HeaderFor) -> Iterator[Records]:
     """The records of every source, block by block. Lines that are no records go to `skipped`."""
-    for are_mappings, run in itertools.groupby(expand(sources), lambda s: isinstance(s, dict)):
+    found = expand(sources)
+    meter = _Meter(found)
+    for are_mappings, run in itertools.groupby(found, lambda source: isinstance(source, dict)):
         if are_mappings:
             file = File("the dictionary", skipped, header_for)
             while flows := list(itertools.islice(run, BLOCK_ROWS)):
                 yield mapping_records(file, flows)
         else:
             for source in run:
-                yield from _from_source(File("the data frame", skipped, header_for), source)
+                yield from _from_source(File("the data frame", skipped, header_for), source, meter)
+                meter.finish(source)
+    report_share(1)
 
 
-def _from_source(file: File, source: Any) -> Iterator[Records]:
+class _Meter:
+    """Reports how many of the sources' bytes have been read, if they are all files."""
+
+    def __init__(self, sources: list[Any]) -> None:
+        are_files = all(isinstance(source, Path) and source.is_file() for source in sources)
+        self._sizes = {path: path.stat().st_size for path in sources} if are_files else {}
+        self._total, self._finished = sum(self._sizes.values()), 0
+        report_share(0 if self._total else None)
+
+    def reach(self, raw: IO[bytes]) -> None:
+        if self._total and not raw.closed:
+            report_share(min((self._finished + raw.tell()) / self._total, _NEARLY_ALL))
+
+    def finish(self, source: Any) -> None:
+        self._finished += self._sizes[source] if self._sizes else 0
+
+
+def _from_source(file: File, source: Any, meter: _Meter) -> Iterator[Records]:
     if isinstance(source, Stream):
         yield from _from_text(replace(file, name=source.name, is_live=True), source.chunks)
     elif source is STANDARD_INPUT:
         file = replace(file, name="standard input")
         yield from _from_bytes(file, _blamed(file, piped(sys.stdin.fileno(), CHUNK_BYTES)))
     elif isinstance(source, Path):
-        yield from _from_path(replace(file, name=str(source)), source)
+        yield from _from_path(replace(file, name=str(source)), source, meter)
     else:
         yield from frame_records(file, as_frame(source))
 
 
-def _from_path(file: File, path: Path) -> Iterator[Records]:
+def _from_path(file: File, path: Path, meter: _Meter | None = None) -> Iterator[Records]:
     with _blaming(file):
         # By descriptor, so that xopen goes by the content and not by the name.
         raw = os.fdopen(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
     with raw:
         if path.is_file() and raw.peek(4).startswith(_NEED_A_FILE):
+            report_share(None)
             yield from _from_binary_file(file, path)
-        else:
-            yield from _from_bytes(file, _blamed(file, _decompressed(raw)))
+            return
+        for records in _from_bytes(file, _blamed(file, _decompressed(raw))):
+            yield records
+            if meter:
+                meter.reach(raw)
 
 
 def _from_bytes(file: File, chunks: Iterator[bytes]) -> Iterator[Records]:

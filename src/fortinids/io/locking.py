@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fortinids.errors import InputError
 from fortinids.io.outputs import writing
 
@@ -16,6 +14,8 @@ def locked(lock: Path, if_taken: str, mode: int = -1) -> Iterator[None]:
 
     `mode` gives the file's permissions. By default the umask decides.
     """
+    from filelock import FileLock, Timeout
+
     with writing(lock):
         lock.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -12,8 +12,6 @@ from fortinids.io.model_files import holds_onnx, is_model_file
 from fortinids.io.outputs import PathLike
 from fortinids.model.arrays import check_arrays
 from fortinids.model.fitted import Fitted, Predictor
-from fortinids.model.fitted.adopting import adopt
-from fortinids.model.fitted.recognising import has_learnt, predictor_for, predictor_in
 from fortinids.model.model import Model
 from fortinids.model.onnx import load_onnx
 
@@ -58,6 +56,9 @@ def as_model(
             )
         check_arrays(ours.training, flows)
         return ours
+    from fortinids.model.fitted.adopting import adopt
+    from fortinids.model.fitted.recognising import predictor_for, predictor_in
+
     if given.output_name is not None:
         raise InputError("Only an ONNX model has named outputs. Leave out output_name.")
     if given.file is None:
@@ -81,5 +82,7 @@ def is_fitted(thing: object) -> bool:
     if isinstance(thing, type):
         return False
     if hasattr(thing, "fit"):
+        from fortinids.model.fitted.recognising import has_learnt
+
         return has_learnt(thing)
     return callable(thing) or hasattr(thing, "predict")

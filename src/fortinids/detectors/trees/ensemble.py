@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fortinids.detectors.base import Detector
+from fortinids.detectors.trees.walking import walked_totals
 from fortinids.internal.arrays import Arrays, Matrix, Scores
 from fortinids.internal.cores import in_threads
 
@@ -113,6 +114,8 @@ class Ensemble:
     @staticmethod
     def totals(ensembles: Sequence["Ensemble"], x: Matrix) -> Scores:
         """The same for several ensembles: shape (rows, ensembles)."""
+        if (walked := walked_totals(ensembles, x)) is not None:
+            return walked
         from fortinids.detectors.trees.kernel import add_leaves, in_column_blocks
 
         out = np.zeros((len(ensembles), len(x)))
