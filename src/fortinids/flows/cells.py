@@ -102,7 +102,7 @@ def as_features(columns: Mapping[str, Numbers], unset: float) -> tuple[list[pl.S
     """
     features, infinite = [], 0
     for name, (values, unreadable) in columns.items():
-        feature = values.cast(pl.Float32).alias(name)
+        feature = values.cast(pl.Float32).alias(name).rechunk()
         if feature.has_nulls() or not np.isfinite(feature.to_numpy()).all():  # Few need more.
             exact = values.to_numpy().astype(float)
             infinite += int(np.isinf(exact).sum())

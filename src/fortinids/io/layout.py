@@ -39,7 +39,7 @@ class Layout:
         """The layout of the lines in `text`, whose header is known."""
         check_width(file, len(header))
         rows = (split(line, separator, quote, len(header)) for line in _first_lines(text).values())
-        records = [row for row in rows if len(row) == len(header) and count_numbers(row)]
+        records = [r for r in rows if len(r) == len(header) and any(map(_NUMBER.fullmatch, r))]
         seen = [{row[at] for row in records} for at in range(len(header))]
         numeric = {at for at, cells in enumerate(seen) if all(map(_PLAIN_NUMBER.fullmatch, cells))}
         has_commas = any(_DECIMAL_COMMA.fullmatch(cell) for cells in seen for cell in cells)
@@ -59,7 +59,7 @@ def split(
     """The trimmed cells of a line. Quotes that do not give it `width` cells are taken as text."""
     if separator == " ":
         return line.split()
-    bare = [cell.strip() for cell in line.split(separator)]
+    bare = list(map(str.strip, line.split(separator)))
     if quote is None or quote not in line:
         return bare
     try:

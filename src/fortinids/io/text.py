@@ -35,11 +35,17 @@ def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     end = head.rfind(b"\n") if b"\n" in head else len(head)
     whole_characters = head[: end + end % 2]
     match = from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=10).best()
+    encoding = match.encoding if match else "utf_8"
+    translate = b"\n" not in head  # Otherwise a lone carriage return is part of a cell.
     decoder = io.IncrementalNewlineDecoder(
-        codecs.getincrementaldecoder(match.encoding if match else "utf_8")(errors="replace"),
-        translate=b"\n" not in head,  # Otherwise a lone carriage return is part of a cell.
+        codecs.getincrementaldecoder(encoding)(errors="replace"), translate
     )
+    keeps_ascii = encoding != "utf_16" and not translate
     for chunk, is_last in itertools.chain(zip(chunks, itertools.repeat(False)), [(b"", True)]):
+        is_plain = keeps_ascii and chunk.isascii() and b"\0" not in chunk
+        if is_plain and not chunk.endswith(b"\r") and decoder.getstate() == (b"", 0):
+            yield chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
+            continue
         text = decoder.decode(chunk, is_last)
         if "\0" in text:
             text = _HOLE.sub("\n", text).replace("\0", "")
