@@ -128,13 +128,16 @@ class Dialect:
         """Name the columns of a file without a header, if this row is one of the dialect's."""
         return None
 
-    @functools.lru_cache(maxsize=16_384)  # noqa: B019 (dialects live as long as the process)
     def key(self, column: str) -> str:
         """The form in which all spellings of a column's name are equal."""
-        return self._spellings.get(plain(column).replace(" ", ""), plain(column))
+        name = plain(column)
+        return self._spellings.get(name.replace(" ", ""), name)
 
-    @functools.lru_cache(maxsize=16_384)  # noqa: B019
     def role(self, column: str) -> Role:
+        return self._role_by_name(column)
+
+    @functools.lru_cache(maxsize=16_384)  # noqa: B019 (dialects live as long as the process)
+    def _role_by_name(self, column: str) -> Role:
         if role := self.roles.get(key := self.key(column)):
             return role
         if plain(column).startswith("fortinids "):  # One that `clean` has added.

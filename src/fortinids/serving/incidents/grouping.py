@@ -1,6 +1,7 @@
 """Joining findings into incidents, so that one attack is not reported many times."""
 
 import hashlib
+from itertools import islice
 
 import polars as pl
 
@@ -210,7 +211,10 @@ def _incidents(findings: pl.DataFrame) -> pl.DataFrame:
         id="name", flows=pl.col("rows").list.len().cast(pl.Int64)
     )
     incidents = merge(parts.filter(pl.col("flows") > 0))
-    sentences = [reasons(evidence) for evidence in incidents["reasons"].to_list()]
+    # Lists of structs come out of polars many times more slowly than the rows of a table.
+    evidence = incidents["reasons"].explode(empty_as_null=False).struct.unnest()
+    rows = evidence.iter_rows(named=True)
+    sentences = [reasons(list(islice(rows, count))) for count in incidents["reasons"].list.len()]
     return incidents.with_columns(
         id=pl.Series([incident_id(name) for name in incidents["id"]], dtype=pl.String),
         reasons=pl.Series(sentences, dtype=pl.List(pl.String)),

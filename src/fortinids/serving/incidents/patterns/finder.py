@@ -93,8 +93,11 @@ class PatternFinder:
         state = self.state
         parts = [state.occurrences.filter(pl.col("window") != state.window)]
         if matches:
-            flows, codes = pl.concat(state.flows), np.concatenate(state.codes)
-            parts += [self._occurrence(m, flows[m.rows], codes[m.rows]) for m in matches]
+            flows, codes = pl.concat(state.flows, rechunk=True), np.concatenate(state.codes)
+            flows = flows.with_columns(rule=self.rules.first_match(flows, pl.lit(NEW_PATTERN)))
+            found = (self._occurrence(m, flows[m.rows], codes[m.rows]) for m in matches)
+            table = pl.concat(found, how="vertical_relaxed")
+            parts.append(table.select(OCCURRENCE.names()).cast(OCCURRENCE))
         return pl.concat(parts)
 
     def _occurrence(self, match: Match, flows: pl.DataFrame, codes: Codes) -> pl.DataFrame:
@@ -102,8 +105,7 @@ class PatternFinder:
         conditions = in_words(match.pattern, bins)
         shared = shared_categories(match.pattern, codes, bins)
         before = len(matching(match.pattern, sample, np.arange(len(sample))))
-        flows = flows.with_columns(rule=self.rules.first_match(flows, pl.lit(NEW_PATTERN)))
-        summary = flows.select(
+        return flows.select(
             *map(single, FIELDS),
             id=pl.lit(incident_id(f"pattern\n{in_words(tuple(sorted(match.pattern)), bins)}")),
             window=self.state.window,
@@ -118,4 +120,3 @@ class PatternFinder:
             allowed=pl.col("rule").count(),
             rule=pl.col("rule").min(),
         )
-        return summary.select(OCCURRENCE.names()).cast(OCCURRENCE)
