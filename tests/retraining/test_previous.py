@@ -75,6 +75,14 @@ def test_a_model_for_other_flows_is_refused(first):
         fortinids.train(office(), defences="hold-back")
 
 
+def test_the_new_log_may_spell_its_columns_otherwise(first):
+    second = fortinids.train(office(1, bot(3, 1)).drop(HOSTS), previous=first)
+    log = office(2, bot(300, 2)).drop(HOSTS)
+    same, respelt = (fortinids.train(f, previous=second) for f in (log, log.rename(str.upper)))
+    assert respelt.training["previous"] == second.id
+    assert (respelt.decision_function(log) == same.decision_function(log)).all()
+
+
 def test_what_was_held_stays_held_though_one_model_lets_it_pass(first):
     second = fortinids.train(office(1, bot(3, 1)).drop(HOSTS), previous=first)
     blind = replace(second, detector=second.detector.with_threshold(1e9))

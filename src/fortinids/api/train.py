@@ -35,7 +35,7 @@ from fortinids.serving.incidents.feeding import feed, with_baselines
 from fortinids.training import Recipe, Split, fit
 from fortinids.training.choosing import chosen_detector, defended
 from fortinids.training.inputs import read_with_verdicts, warn_if_most_is_rejected
-from fortinids.training.previous import check_can_score, load_previous
+from fortinids.training.previous import able_to_score, load_previous
 from fortinids.training.recipe import FalseAlarms
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
 from fortinids.training.threshold_checks import check_threshold, is_silenced
@@ -122,13 +122,12 @@ def train(
     flows = flows if y is None else labelled(flows, y)
     members = partial(_incident_members, in_use) if in_use else None
     found, verified = read_with_verdicts(flows, trusted, verdicts, labels, seed, reading, members)
-    if in_use:
-        check_can_score(in_use, found)
+    scoring = in_use and able_to_score(in_use, found)
     default = DEFAULT_CLASSIFIER if found.is_labelled else DEFAULT_ANOMALY_DETECTOR
     recipe = Recipe(detector=chosen or Choice(name=default), false_alarms=rate, threat=threat)
     split = _split(found, verified, recipe)
     recipe = defended(recipe, split, defences, options or {}, context, retrains=bool(in_use))
-    model = _fitted(split, recipe, context, in_use, by_default=defences is None)
+    model = _fitted(split, recipe, context, scoring, by_default=defences is None)
     model = replace(model, training=_facts(model, found, verified, in_use))
     model = with_baselines(model, found, flows, context, verified.attacks)
     waiting = without_judged(model.held_back, found.identity[NUMBER_OF_ROW][verified.attacks])
@@ -185,7 +184,7 @@ def _check_outputs(
 
 def _incident_members(model: Model, flows: Flows) -> pl.DataFrame:
     """An incident's row may not say which flows it had. The model that found it can."""
-    check_can_score(model, flows)
+    model = able_to_score(model, flows)
     engine = Engine(model.baseline, patterns=model.patterns, near_misses=True)
     feed(engine, model, flows)
     return engine.incidents().members
