@@ -16,7 +16,7 @@ CONVINCING_ODDS = 1000
 """The likelihood ratio at which trusted rows overrule the other labels."""
 
 _MOST_ROWS, _SAMPLE_ROWS = 100_000, 5000  # These two limit the time, as do the numbers of trees.
-_ROUNDS, _TREES, _POOLINGS = 40, 64, 16
+_ROUNDS, _TREES, _POOLINGS = 40, 100, 16
 _COLUMN_SHARE = 0.3
 _BOOSTING = {"lambda_l2": 1, "feature_fraction": _COLUMN_SHARE}
 
@@ -71,7 +71,7 @@ def learnt_from(rows: Rows, sure: Mask, hint: Scores | None, rng: np.random.Gene
     known = rng.permutation(np.flatnonzero(sure))[:_SAMPLE_ROWS]
     forest = _extra_trees(x[known], rows.y[known], _TREES, 1, rng)
     votes = Ensemble.of(Tree.from_sklearn(tree, tree.tree_.value[:, 0, 0]) for tree in forest)
-    settings = _BOOSTING | {"learning_rate": 0.15, "num_leaves": 12}
+    settings = _BOOSTING | {"num_leaves": 12}
     settings |= {"min_data_in_leaf": min(10, len(known) // 10)}
     boosted = grow(x[known], rows.y[known], np.ones(len(known)), _TREES, settings)
     return (votes.total(x) / _TREES + probability(boosted.total(x))) / 2

@@ -24,6 +24,7 @@ from fortinids.internal.arrays import Mask, Scores
 from fortinids.internal.settings import Share
 
 _FEWEST_ROWS = 200
+_SURE_ENOUGH = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +47,18 @@ class LabelRepair(Sanitiser):
         return "Label repair"
 
     def defend(self, plan: Plan, defender: Defender) -> Plan:
-        plan = super().defend(plan, defender)
+        repaired = super().defend(plan, defender)
         if not self.unlearn:
-            return plan
-        rows, constraints = plan.rows.recorded, defender.constraints
-        return plan.adding(defender.context.seeded("triggers", hidden_attacks, rows, constraints))
+            return repaired
+        # Copies of a benign row that is still labelled an attack would spread its mistake.
+        doubt = self.verdict(plan.rows, defender).doubt
+        unsure = plan.rows.origin[np.minimum(doubt, 1 - doubt) > _SURE_ENOUGH]
+        rows = repaired.rows.recorded
+        rows = rows[~(rows.y & np.isin(rows.origin, unsure))]
+        constraints = defender.constraints
+        return repaired.adding(
+            defender.context.seeded("triggers", hidden_attacks, rows, constraints)
+        )
 
     def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:
         doubt, foreign = np.ones(len(rows)), np.zeros(len(rows), bool)
