@@ -84,10 +84,20 @@ def test_trusted_rows_of_too_few_kinds_do_not_condemn_the_others():
     assert verdict.reasons.is_not_null().mean() < 0.01
 
 
-def test_labels_that_no_model_can_learn_are_left_alone():
+@pytest.mark.parametrize("trusted", [0, 500])
+def test_labels_that_no_model_can_learn_are_left_alone(trusted):
     x, _ = blobs(3000)
-    y = np.random.default_rng(0).random(len(x)) < 0.3
-    assert LabelRepair().judge(Rows.of(x, y), None, np.random.default_rng(0)).doubt.max() == 0
+    rows = Rows.of(x, np.random.default_rng(0).random(3000) < 0.35, np.arange(3000) < trusted)
+    assert LabelRepair().judge(rows, None, np.random.default_rng(0)).doubt.max() == 0
+
+
+def test_heavy_flips_that_drown_a_small_class_are_repaired():
+    x, y = blobs(6000)
+    x, y = (part[~y | (np.arange(6000) % 24 == 0)] for part in (x, y))
+    trusted = np.arange(len(y)) < 500
+    flipped = (np.random.default_rng(0).random(len(y)) < 0.45) & ~trusted
+    verdict = LabelRepair().judge(Rows.of(x, y ^ flipped, trusted), None, np.random.default_rng(0))
+    assert (verdict.relabelled == flipped).mean() > 0.98
 
 
 def test_blind_it_outvotes_labels_that_are_nearly_random():

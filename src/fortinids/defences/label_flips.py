@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc, expit, logit
 
+from fortinids.defences.base import FEWEST_TRUSTED
 from fortinids.defences.label_model import SUREST, LabelModel, learnt_from, pooled
 from fortinids.features.rows import Rows
 from fortinids.features.scaling import Scaler
@@ -32,8 +33,12 @@ class Flips:
     def estimate(cls, rows: Rows, given: Scores) -> Self:
         """The rates that show in `given`, each row's chance of being labelled an attack."""
         rates = _rate(given, rows.y, rows), _rate(1 - given, ~rows.y, rows)
-        # Labels that are wrong as often as right look like classes that no model can tell apart.
-        return cls(*rates) if max(rates) < 0.5 else cls()
+        if max(rates) < 0.5:
+            return cls(*rates)
+        # Heavy flips drown a small class, so the rate that trusted rows bear out serves for both.
+        if _HEAVY_RATE < min(rates) < 0.5 and rows.sampled.sum() >= FEWEST_TRUSTED:
+            return cls(min(rates), min(rates))
+        return cls()  # These labels look just like classes that no model can tell apart.
 
     def __bool__(self) -> bool:
         return bool(self.of_benign or self.of_attacks)
@@ -79,6 +84,7 @@ def _rate(chance: Scores, has_label: Mask, rows: Rows) -> float:
     """How often a label is given at random: its share among the rows least likely to have it.
 
     Those are as many as give the lowest upper bound (best-bin estimation; Garg et al., 2021).
+    It is 0 if those rows show no flips, and 0.5 if even they may have the label as often as not.
     """
     order = np.flatnonzero(~rows.trusted)[np.argsort(chance[~rows.trusted], kind="stable")]
     found, seen = np.cumsum(has_label[order], dtype=float), np.arange(1.0, len(order) + 1)
