@@ -104,13 +104,15 @@ def clean(
         raise InputError(
             f"{found.account.source} has over {most:,} rows. Divide it, or raise --max-rows."
         )
-    best = default_defences(labelled=found.is_labelled, trusted=bool(verified), moves=False)
+    has_sample = verified is not None and not verified.is_picked.all()
+    best = default_defences(labelled=found.is_labelled, trusted=has_sample, moves=False)
     name = None if defence == "none" else defence or (best[0].name if best else None)
     if name is None and not review and not defence:
         raise InputError(
             f"{found.account.source} has no labels, and attacks in it cannot be told from rare "
-            "traffic without verified flows. Pick some with --review 50, check them, and give "
-            "them as --trusted. Or drop the strangest flows with --defence trimming."
+            "traffic without a verified sample of it, which alerts and incidents are not. Pick "
+            "one with --review 50, check it, and give it as --trusted. Or drop the strangest "
+            "flows with --defence trimming."
         )
 
     records = originals(flows)

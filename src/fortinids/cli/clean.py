@@ -55,6 +55,8 @@ def clean(
             [(why, f"{n:,}") for why, n in result.reasons.items()],
         )
     say_contamination(result.contamination_range)
+    if result.defence is None:
+        say("No defence ran, so no flow was judged.")
     if trusted is None and result.defence == "label-repair":
         say("Without --trusted, labels that were flipped in whole regions cannot be seen.")
     for part, path in result.files.items():
