@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -23,7 +22,6 @@ from fortinids.attacks.evasion.referee import NO_MOVES
 from fortinids.attacks.evasion.unread_columns import with_columns_for_moves
 from fortinids.attacks.moves import Attacker, missing_for_moves, moves_for
 from fortinids.detectors.context import Context
-from fortinids.detectors.trees.scorer import NoTrees, trees_of
 from fortinids.errors import InputError, listing
 from fortinids.evaluation.assessment import MEASURES, FamilyUnderAttack, assess
 from fortinids.evaluation.curves import proved_by_budget
@@ -198,10 +196,7 @@ def attack(
 def _evasions(names: list[str], model: Model, queries: int) -> list[Choice]:
     kind, chosen = type(model.detector), []
     if not names:
-        names = [choice.name for choice in default_evasions(kind, moves=True)]
-        with suppress(NoTrees):
-            trees_of(model.detector)  # With the trees at hand, a surrogate of them only costs time.
-            names = ["moves-search", "moves-random", "moves-guided"]
+        names = [choice.name for choice in default_evasions(model.detector, moves=True)]
     for name in names:
         evasion = EVASIONS.build(EVASIONS.choose(name))
         check_applies(evasion, kind)

@@ -31,7 +31,7 @@ def own_model(model: Path | None, options: ModelOptions) -> Fitted | None:
             "The options for a model of your own describe the one that --model gives. Give one, "
             "or leave them out."
         )
-    return model and options.applied(model)
+    return None if model is None else options.applied(model)
 
 
 def show(outcome: Study, as_json: bool) -> None:

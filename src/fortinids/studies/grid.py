@@ -143,7 +143,7 @@ def side_by_side(trial: Trial, model: FittedModel, flows: Flows) -> tuple[Trial,
     If `trial` has evasions, the fitted model meets the `default_evasions` for its kind.
     """
     has_moves = moves_in(flows, trial.protocol.attacker) is not None
-    evasions = default_evasions(type(model.model.detector), moves=has_moves)
+    evasions = default_evasions(model.model.detector, moves=has_moves)
     theirs = Trial(
         protocol=trial.protocol,
         seed=trial.seed,

@@ -80,7 +80,7 @@ class Setting:
                 poison=poison,
                 recipe=recipe,
                 fitted=fitted,
-                evasions=self._evasions(type(model.detector)),
+                evasions=self._evasions(model.detector),
                 names_families=experiment.family_confusion and model.families is not None,
             )
 
@@ -97,10 +97,10 @@ class Setting:
         steps = (default if step == DEFAULT_DEFENCES else [step] for step in chain)
         return tuple(itertools.chain.from_iterable(steps))
 
-    def _evasions(self, kind: type[Detector]) -> tuple[Choice, ...]:
+    def _evasions(self, detector: Detector | type[Detector]) -> tuple[Choice, ...]:
         evasions = list(self.experiment.named_evasions)
         if DEFAULT_EVASIONS in self.experiment.evasions:
-            evasions += default_evasions(kind, moves=self.has_moves)
+            evasions += default_evasions(detector, moves=self.has_moves)
         if self.experiment.controls:
             evasions += [EVASIONS.choose(EVASIONS.build(one).control()) for one in evasions]
         return tuple(dict.fromkeys(evasions))

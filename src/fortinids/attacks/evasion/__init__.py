@@ -5,6 +5,8 @@ from fortinids.attacks.evasion.constraints import Box, Constraints, ThreatModel
 from fortinids.attacks.evasion.disguise import Disguise
 from fortinids.attacks.evasion.referee import Attempt, attempt, check_applies
 from fortinids.detectors import Detector
+from fortinids.detectors.trees.classifier import TreeClassifier
+from fortinids.detectors.trees.scorer import NoTrees, trees_of
 from fortinids.internal.registry import Choice, Registry
 
 __all__ = [
@@ -40,14 +42,27 @@ EVASIONS: Registry[Evasion] = Registry(
 )
 
 
-def default_evasions(detector: type[Detector], *, moves: bool) -> tuple[Choice, ...]:
+def default_evasions(detector: Detector | type[Detector], *, moves: bool) -> tuple[Choice, ...]:
     """The evasions behind `robust_recall`: a search, a gradient attack and a blind control.
 
-    They use `moves` where those are known, and otherwise change columns one by one.
+    They use `moves` where those are known, and otherwise change columns one by one. For trees, the
+    proof guides a search in the gradient's place. A user's model shows its trees only once fitted.
     """
-    if moves:
+    if moves and _has_trees(detector):  # With the trees at hand, a surrogate only costs time.
+        names = ["moves-search", "moves-random", "moves-guided"]
+    elif moves:
         gradient = "moves-gradient" if detector.differentiable else "moves-transfer"
-        names = "moves-search", gradient, "moves-random"
+        names = ["moves-search", gradient, "moves-random"]
     else:
-        names = "search", "pgd" if detector.differentiable else "transfer", "noise"
+        names = ["search", "pgd" if detector.differentiable else "transfer", "noise"]
     return tuple(Choice(name=name) for name in names)
+
+
+def _has_trees(detector: Detector | type[Detector]) -> bool:
+    if isinstance(detector, type):
+        return issubclass(detector, TreeClassifier)
+    try:
+        trees_of(detector)
+    except NoTrees:
+        return False
+    return True
