@@ -90,6 +90,8 @@ def quick_audit(monkeypatch):
         return spec.model_copy(update={"experiment": kept or spec.experiment}), text
 
     run_trials_inline(monkeypatch)
+    # Drawing takes longer than these trials. tests/report/test_audit.py looks at the plots.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     for module in "fortinids.studies.run", "fortinids.api.audit":
         monkeypatch.setattr(f"{module}.load_spec", shortened)
 

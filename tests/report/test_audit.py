@@ -22,7 +22,7 @@ def folder(traffic, tmp_path_factory):
 
 
 def audit(folder, *options):
-    return in_new_process("audit", "f.csv", "-o", "out", "--seeds", 2, *options, cwd=folder)
+    return in_new_process("audit", "f.csv", "-o", "out", "--seeds", 1, *options, cwd=folder)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,6 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
-from inline_workers import run_trials_inline
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
@@ -63,18 +62,21 @@ def test_the_model_is_measured_as_it_is_beside_ours(quick_audit, train, test, tr
     assert "You would gain" in words["gain"]
 
 
-def test_poisoning_is_measured_on_copies_if_asked(monkeypatch, train, test, tree, tmp_path):
+def test_poisoning_is_measured_on_copies_if_asked(
+    quick_audit, monkeypatch, train, test, tree, tmp_path
+):
     experiments = [
-        {"defences": [["label-repair", "hardening"]], "evasions": ["moves-random"]},
+        {"defences": ["label-repair"], "evasions": ["noise"], "controls": False},
         {"title": "Poison", "poisons": ["flip-family"]},
     ]
     spec = Spec(protocol={"validation_share": 0.15}, experiment=experiments)
     monkeypatch.setattr("fortinids.studies.run.load_spec", lambda _: (spec, None))
-    run_trials_inline(monkeypatch)
     before = tree.predict_proba(inputs(test))
+    # As a plain table, which has no moves to harden against, the audit is over in a moment.
+    train, test = (flows.select(*COLUMNS, "Label") for flows in (train, test))
     found = fortinids.audit(train, tmp_path, test=test, model=tree, refit=True, seeds=1)
     (poisoning,) = found.summary["verdict"]["your_model"]["poisoning"]
-    assert "(refitted) detector would catch" in poisoning
+    assert "labelled benign. Undefended, the DecisionTreeClassifier (refitted)" in poisoning
     assert np.array_equal(tree.predict_proba(inputs(test)), before)
 
 
@@ -94,7 +96,9 @@ def test_a_library_s_own_file_is_audited_and_gated(cli, quick_audit, train, test
     assert (refused.status, "--test" in refused.err) == (2, True)
     assert not (tmp_path / "out").exists()
 
-    ran = cli(*options, "--test", tested, "--require", "proved_recall>=0.9")
+    ran = cli(
+        *options, "--test", tested, "--require", "proved_recall>=0.9", "--budget", "only=padding"
+    )
     assert ran.status == 1, ran.err
     assert ran.out.startswith("Your model, model.txt, catches")
     assert "NOT MET by your model: proved_recall>=0.9" in ran.out

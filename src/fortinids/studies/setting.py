@@ -62,6 +62,7 @@ class Setting:
                 recipe=recipe,
                 control=control,
                 evasions=self._evasions(kind),
+                proof_curves=self.experiment.proof_curves,
                 names_families=self.experiment.family_confusion and kind.needs_labels,
             )
 
@@ -81,6 +82,7 @@ class Setting:
                 recipe=recipe,
                 fitted=fitted,
                 evasions=self._evasions(model.detector),
+                proof_curves=experiment.proof_curves,
                 names_families=experiment.family_confusion and model.families is not None,
             )
 

@@ -152,6 +152,8 @@ class Experiment(Settings):
     """Run it only if an attacker's moves are known, or are not, or if the flows have sources."""
     leave_out: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     """Also run it without each of these families in training. `EACH` stands for all of them."""
+    proof_curves: bool = True
+    """Whether to prove recall again at each share of the budget, and each false-alarm rate."""
     family_confusion: bool = False
     """Whether classifiers also name the family of each alert, for a confusion matrix."""
     train_on: Annotated[tuple[str, ...], BeforeValidator(_listed), _NOT_EMPTY] = (EACH,)

@@ -46,6 +46,7 @@ class Trial(Settings):
     evasions: tuple[Choice, ...] = ()
     left_out_family: str | None = None
     """A family that only the test flows keep."""
+    proof_curves: bool = True
     names_families: bool = False
     """Whether the model also names the family of each alert."""
     keep_model: bool = False
@@ -259,6 +260,9 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
 
     test = assessed(clean.test, explain=True)
     records = [record_of(test.metrics, test.scores) | _under_attack(test)]
+    if trial.proof_curves:
+        records[0]["proved_by_budget"] = proved_by_budget(test)
+        records[0]["proved_by_false_alarms"] = proved_by_false_alarms(test)
     if trial.names_families:
         records[0]["confusion"] = _family_confusion(
             model, clean.test, test.scores > model.threshold
@@ -295,8 +299,6 @@ def _under_attack(test: Assessment) -> Record:
     """What the evasions together leave of each family, and what is proved."""
     return test.measures | {
         "families": [{"family": name, **vars(f)} for name, f in test.family_table.items()],
-        "proved_by_budget": proved_by_budget(test),
-        "proved_by_false_alarms": proved_by_false_alarms(test),
         "proof_assumptions": list(test.proof.assumptions) if test.proof else [],
         "no_proof": test.no_proof,
     }
