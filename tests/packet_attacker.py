@@ -32,12 +32,14 @@ class Budget:
     """How many of the flow's packets come before any added one."""
 
 
-def disguise(capture, seed, budget=None, timeouts=lambda flow, packets: (120, NEVER)):
+def disguise(
+    capture, seed, budget=None, timeouts=lambda flow, packets: (120, NEVER), *, turns=True
+):
     """A capture with a flow for each piece. Its flows' `origin` is the row that they disguise.
 
     `timeouts` gives the sensor's active and idle timeouts for a flow, in seconds. None leaves
-    the cutting to a real meter. A sender does not let a piece open with the victim's packet, so
-    flows where one would are left out.
+    the cutting to a real meter. A piece that opens with the victim's packet is turned round, if
+    the sensor `turns` such pieces.
     """
     rng, budget = random.Random(seed), budget or Budget()
     by_flow = capture.packets.rows_by_key("flow", named=True)
@@ -47,9 +49,14 @@ def disguise(capture, seed, budget=None, timeouts=lambda flow, packets: (120, NE
         limits = _unless_passed(timeouts(flow, sent), sent) if timeouts else (NEVER, NEVER)
         sent = _disguised(sent, flow["protocol"] == 6, budget, rng)
         pieces = [part for run in _split(sent, budget, rng) for part in _timed_out(run, *limits)]
-        for piece in pieces if all(piece[0]["forward"] for piece in pieces) else ():
-            packets += [packet | {"flow": len(flows)} for packet in piece]
-            flows.append(flow | {"flow": len(flows), "origin": origin})
+        for piece in pieces:
+            is_turned = not piece[0]["forward"] and turns and timeouts is not None
+            packets += [
+                p | {"flow": len(flows), "forward": p["forward"] != is_turned} for p in piece
+            ]
+            flows.append(
+                (_turned(flow) if is_turned else flow) | {"flow": len(flows), "origin": origin}
+            )
     return Capture(
         pl.DataFrame(packets, capture.packets.schema),
         pl.DataFrame(flows, {**capture.flows.schema, "origin": pl.Int64}),
@@ -100,6 +107,11 @@ def _disguised(packets, is_tcp, budget, rng):
     if is_tcp:
         _set_headers(_own(packets), moves, rng)
     return packets
+
+
+def _turned(flow):
+    ends = ("src", "dst"), ("dst", "src")
+    return flow | {f"{a}_{part}": flow[f"{b}_{part}"] for a, b in ends for part in ("ip", "port")}
 
 
 def _own(packets):
@@ -179,7 +191,8 @@ def _set_headers(packets, moves, rng):
 
 
 def _split(packets, budget, rng):
-    places = [at for at, packet in enumerate(packets) if at and packet["forward"]]
+    anywhere = rng.random() < 0.5
+    places = [at for at, packet in enumerate(packets) if at and (anywhere or packet["forward"])]
     cuts = min(_amounts(budget.pieces - 1, rng)() * ("pieces" in budget.only), len(places))
     even = [places[len(places) * (nth + 1) // (cuts + 1)] for nth in range(cuts)]
     chosen = set(rng.choice([even, rng.sample(places, cuts)]))

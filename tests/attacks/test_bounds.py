@@ -9,10 +9,12 @@ import pytest
 from metered import CAPTURE, SOURCES, encoded, escapes, flows_of, rows_of
 from packet_attacker import EVERY_MOVE, NEVER, Budget, disguise
 
-from fortinids.attacks.moves import Attacker, moves_for
+from fortinids.attacks.moves import Attacker, Bounds, moves_for
 from fortinids.features.encoder import Encoder
 from fortinids.flows import read_flows
 
+ONE_WAY = "nfdump", "goflow2", "aws-vpc", "suricata-netflow"
+"""Each side has a record of its own, so there is nothing to turn."""
 UNSPLIT = tuple(move for move in EVERY_MOVE if move != "pieces")
 
 
@@ -35,9 +37,9 @@ TIMEOUTS |= dict.fromkeys(
 
 
 @functools.cache
-def disguised(timeouts, seed=0, **budget):
+def disguised(timeouts, seed=0, *, turns=True, **budget):
     limits = timeouts if callable(timeouts) else lambda *_: timeouts
-    return disguise(CAPTURE, seed, Budget(**budget), limits)
+    return disguise(CAPTURE, seed, Budget(**budget), limits, turns=turns)
 
 
 def records_of(dialect, capture, encoder):
@@ -49,13 +51,22 @@ def records_of(dialect, capture, encoder):
 @pytest.mark.parametrize("dialect", SOURCES)
 def test_disguised_packets_stay_within_the_bounds(dialect):
     x, moves = rows_of(dialect)
-    row, pieces = records_of(dialect, disguised(TIMEOUTS[dialect]), moves.encoder)
-    assert len(set(row)) > 0.8 * len(x)
+    capture = disguised(TIMEOUTS[dialect], turns=dialect not in ONE_WAY)
+    row, pieces = records_of(dialect, capture, moves.encoder)
+    assert len(set(row)) == len(x)
     assert escapes(moves, x, row, pieces, fine=True) == {}
     for witness in range(len(moves.witnesses)):
         assert escapes(moves, x, row, pieces, witness) == {}
     # The check can fail: a smaller budget's bounds do not hold these.
     assert escapes(moves.times(0.5), x, row, pieces)
+
+
+@pytest.mark.parametrize("dialect", ["zeek", "netflow", "argus", "suricata"])
+def test_the_bounds_hold_where_a_piece_that_opens_with_a_reply_is_not_turned(dialect):
+    x, moves = rows_of(dialect)
+    row, pieces = records_of(dialect, disguised(TIMEOUTS[dialect], turns=False), moves.encoder)
+    for witness in range(len(moves.witnesses)):
+        assert escapes(moves, x, row, pieces, witness) == {}
 
 
 @pytest.mark.parametrize("only", [*((move,) for move in EVERY_MOVE), UNSPLIT], ids="+".join)
@@ -107,10 +118,11 @@ def test_times_that_a_spreadsheet_shortened_keep_their_bounds():
     assert (moves.bounds(x).high[:, moves.positions["duration flow"]] < 250e6).all()
 
 
-def box_of(label, pick, witness=0, **budget):
+def box_of(label, pick, witness=0, *, turned=False, **budget):
     x, moves = rows_of("cicflowmeter", **budget)
     table = pl.DataFrame(x, moves.encoder.names).filter(pick, CAPTURE.flows["label"] == label)
-    _, low, high = moves.bounds(table.head(1).to_numpy(), witness).hull()
+    bounds = moves.bounds(table.head(1).to_numpy(), witness)
+    _, low, high = Bounds(*(each[bounds.is_turned == turned] for each in bounds)).hull()
     return table.row(0, named=True), dict(
         zip(table.columns, zip(low[0], high[0], strict=True), strict=True)
     )
@@ -150,6 +162,14 @@ def test_some_piece_keeps_what_its_witness_names():
     assert box["Total Bwd packets"] == (0, 0)
 
 
+def test_a_turned_piece_has_the_victims_packets_for_its_own_and_any_port():
+    flow, box = box_of("HTTP flood", pl.lit(True), turned=True)
+    assert box["Fwd Packet Length Max"] == (flow["Bwd Packet Length Max"],) * 2
+    assert box["Total Bwd packets"] == (0, flow["Total Fwd Packet"] + 10)
+    assert box["Protocol"] == (6, 6)
+    assert box["Dst Port"][0] <= 0 < 65_535 <= box["Dst Port"][1]
+
+
 def test_nothing_follows_from_a_record_that_no_packets_could_have_left():
     table = SOURCES["cicflowmeter"](CAPTURE).with_columns(pl.col("Fwd Packet Length Max") // 100)
     x, moves = encoded(read_flows(table))
@@ -157,9 +177,9 @@ def test_nothing_follows_from_a_record_that_no_packets_could_have_left():
     assert (moves.bounds(x[x[:, at] > 500]).high[:, at] > 1e38).all()
 
 
-def holds(dialect, flow, *pieces, lacks=(), **budget):
-    """Whether one of the `pieces`, each a change to some cells of a record, is within bounds."""
-    table = pl.DataFrame([flow, *(flow | piece for piece in pieces)], infer_schema_length=None)
+def holds(dialect, flow, *changes, lacks=(), **budget):
+    """Whether any piece, each of which `changes` some cells of a record, is within bounds."""
+    table = pl.DataFrame([flow, *(flow | change for change in changes)], infer_schema_length=None)
     flows = read_flows(table, labels="ignored")
     assert flows.schema.dialect == dialect
     encoder = Encoder.fit(flows.features.drop(lacks), novelty=True)
@@ -167,7 +187,7 @@ def holds(dialect, flow, *pieces, lacks=(), **budget):
         encoder.transform(flows.features),
         moves_for(flows.schema, encoder, Attacker(**budget)),
     )
-    row = np.zeros(len(pieces), int)
+    row = np.zeros(len(changes), int)
     return not any(escapes(moves, x[:1], row, x[1:], at) for at in range(len(moves.witnesses)))
 
 
@@ -212,4 +232,4 @@ def test_netflows_duration_may_wrap(lacks):
 @pytest.mark.parametrize(("proto", "is_free"), [("icmp", True), ("udp", False)])
 def test_argus_writes_the_senders_identifier_as_the_port_of_icmp(proto, is_free):
     flow = {"Dur": 0.1, "Proto": proto, "Dport": "0x2201", "TotPkts": 2, "SrcBytes": 74}
-    assert holds("argus", flow, {"Dport": "0x5000"}) == is_free
+    assert holds("argus", flow, {"Dport": "0x5000"}, pieces=1, seconds=0) == is_free

@@ -72,12 +72,12 @@ class Meter:
         return flows, real_meters.origins(flows.connections["source"])
 
     def pieces(self, capture, title):
-        """The attacker's records of a disguised capture, and the row of `x` that each hides."""
+        """The records of a disguised capture, and the row of `x` that each hides."""
         flows, origins = self._metered(capture, title, like=self.schema)
         rows = self.rows[origins]
         if self.name != "nfdump":  # Its records of replies are meant to be the victim's.
             turned = real_meters.origins(flows.connections["destination"])
-            rows[np.isin(origins, turned[turned >= 0])] = -1
+            rows = self.rows[np.maximum(origins, turned)]
         return rows[rows >= 0], self.moves.encoder.transform(flows.features)[rows >= 0]
 
 

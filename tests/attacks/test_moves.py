@@ -101,7 +101,7 @@ def test_our_disguises_are_valid_flows_within_the_bounds(dialect_rows):
 def test_the_pieces_add_to_the_senders_packets_and_share_out_the_victims(dialect_rows):
     x, moves = dialect_rows
     amounts = moves.draw(len(x), np.random.default_rng(0))
-    amounts[:, Knob.OPTIONS] = 0
+    amounts[:, [Knob.OPTIONS, Knob.TURN]] = 0
     row, pieces = moves.pieces(x, amounts)
     assert len(row) > len(x) or x[:, moves.layout.quantities["own.count"]].max() == 1
     for quantity, at in moves.layout.quantities.items():
@@ -111,6 +111,21 @@ def test_the_pieces_add_to_the_senders_packets_and_share_out_the_victims(dialect
             assert (total > x[:, at]).any()
         elif quantity in {"victim.count", "victim.total"}:
             assert np.allclose(total, x[:, at], atol=np.bincount(row) - 1)
+
+
+def test_a_cut_before_a_reply_turns_the_later_pieces_round():
+    x, moves = rows_of("zeek")
+    plain, turned = (
+        moves.pieces(x, amounts_of(moves, len(x), pieces=0.4, order=1, turn=turn)).x
+        for turn in (0, 1)
+    )
+    sent, received = (moves.positions[f"{side} ip bytes"] for side in ("orig", "resp"))
+    is_turned = (plain != turned).any(axis=1)
+    assert 0.2 < is_turned.mean() <= 0.5
+    assert (turned[is_turned, sent] > 0).all()
+    assert np.array_equal(
+        turned[is_turned][:, [sent, received]], plain[is_turned][:, [received, sent]]
+    )
 
 
 def test_the_worst_piece_is_the_one_with_the_highest_score():

@@ -88,7 +88,8 @@ def test_the_attacker_of_packets_evades_no_proved_flow(dialect, moves):
     prover = prover_of(dialect, Attacker(only=moves))
     lowest = np.full(len(prover.x), np.inf)
     for seed in range(2):
-        pieces = disguise(ATTACKS, seed, Budget(only=moves), lambda *_: CASES[dialect][2])
+        budget, turns = Budget(only=moves), dialect != "nfdump"  # Its records are one-way.
+        pieces = disguise(ATTACKS, seed, budget, lambda *_: CASES[dialect][2], turns=turns)
         row = pieces.flows["origin"].to_numpy()
         scores = np.full(len(lowest), -np.inf)
         np.maximum.at(scores, row, trained(dialect).detector.suspicion(recorded(dialect, pieces)))

@@ -1,8 +1,9 @@
 """The guards of a tree classifier: further trees, which alert on disguised attacks.
 
-The first learns bounds on every disguise, and is what proves recall. It must do without most
-columns, and give up on the attacks that can pass for benign flows. The second holds many of those
-against weaker attackers: one who only sets headers, and one who does not search.
+The first two learn bounds on every disguise, and are what proves recall: one for the pieces that a
+sensor turns round, and one for the others. They must do without most columns, and give up on the
+attacks that can pass for benign flows. The last holds many of those against weaker attackers: one
+who only sets headers, and one who does not search.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fortinids.attacks.moves import Moves
+from fortinids.attacks.moves import Bounds, Moves
 from fortinids.attacks.moves.attacker import Move
 from fortinids.detectors.base import shares
 from fortinids.detectors.trees.boxes import BoxTable
@@ -28,10 +29,12 @@ _SETTINGS = {"num_leaves": 31, "learning_rate": 0.3, "lambda_l2": 1, "min_data_i
 _WORTH = 40
 """All the attacks weigh this many times the false alarms that may be spent on catching them."""
 _FIRST_SHARE = 0.65
-"""Of those false alarms, what the first guard may use. The second mostly repeats them."""
+"""Of those false alarms, what the first two guards may use. The last mostly repeats them."""
 _HEADERS = ({Move.OPTIONS, Move.FLAGS}, {Move.WINDOW, Move.TTL, Move.TOS})
 """Each group tells much about the sender's system, so a guard learns to do without either."""
 _BENIGN_TO_CHOOSE, _FEW_OUTSCORE = 4000, 0.002
+_HOPELESS = 2
+"""An attack is given up if proving it would take this many times the false alarms."""
 _MOVED_EVERY, _SMALL_MOVES = 4, 0.1
 _ROUNDING = 1e-9
 
@@ -56,23 +59,26 @@ def grow_guards(
         return ()
     alerts = np.tile(plain.unseen_totals(benign) > 0, (2, 1))
     weights, taken, guards = weights * _WORTH * false_alarms, alerts.mean(), []
-    first = _Lesson.of(benign, _every_disguise(benign, attacks, weights, moves))
-    second = _Lesson.of(
+    proving = _every_disguise(benign, attacks, weights, moves, false_alarms)
+    first = [_Lesson.of(benign, boxes) for boxes in proving]
+    last = _Lesson.of(
         _some_moved(benign, moves, rng), _weaker_disguises(attacks, weights, moves, rng)
     )
-    for lesson, rate in (
+    for wanted, rate in (
         (first, taken + _FIRST_SHARE * false_alarms),
-        (second, taken + false_alarms),
+        ([last], taken + false_alarms),
     ):
-        if lesson:
-            guard = lesson.guard()
+        if lessons := [lesson for lesson in wanted if lesson]:
+            grown = [lesson.guard() for lesson in lessons]
             # Flows that it has seen flatter a guard, but only they show where its ties fall.
-            totals = np.stack([guard.total(benign), lesson.unseen_totals(benign)])
+            seen = Ensemble.totals(grown, benign).max(axis=1)
+            unseen = np.max([lesson.unseen_totals(benign) for lesson in lessons], axis=0)
+            totals = np.stack([seen, unseen])
             ranked = -np.sort(-np.where(alerts, np.inf, totals), axis=1)
             limit = ranked[:, min(int(rate * len(benign) + _ROUNDING), len(benign) - 1)].max()
             limit = np.clip(limit, 0, totals.max(initial=0)) + _ROUNDING
             alerts |= totals > limit
-            guards.append(guard.plus(-limit))
+            guards += [guard.plus(-limit) for guard in grown]
     return tuple(guards)
 
 
@@ -92,7 +98,7 @@ class _Lesson:
 
     @classmethod
     def of(cls, benign: Matrix, boxes: Boxes) -> "_Lesson | None":
-        table = BoxTable.of(benign, boxes.low, boxes.high)
+        table = BoxTable.of(benign, boxes.low, boxes.high) if len(boxes.low) else None
         return cls(table, boxes.weights) if table else None
 
     def trees(self, count: int, is_used: Mask | None = None) -> Ensemble:
@@ -119,24 +125,41 @@ def _sample(attacks: Matrix, rng: np.random.Generator) -> tuple[Matrix, Scores]:
     return attacks[is_drawn], shares((weights / chances)[is_drawn])
 
 
-def _every_disguise(benign: Matrix, attacks: Matrix, weights: Scores, moves: Moves) -> Boxes:
-    """Each attack's bounds under one witness, since any one of them proves it.
+def _every_disguise(
+    benign: Matrix, attacks: Matrix, weights: Scores, moves: Moves, false_alarms: float
+) -> list[Boxes]:
+    """Each attack's bounds under one witness, since any one proves it: unturned, and turned.
 
     A few trees learn each witness alone. The easiest for an attack is that under which the
     fewest benign flows outscore it. Of equals, it is the one that is easiest for all the attacks.
+    An attack that too many outscore even then is left out: it would only use up false alarms.
     """
     bounds = [moves.bounds(attacks, witness) for witness in range(len(moves.witnesses))]
-    parts = [Boxes(low, high, (weights / np.bincount(row))[row]) for row, low, high in bounds]
-    if len(parts) == 1:
-        return parts[0]
-    outscoring = np.zeros((len(parts), len(attacks)))
-    for worst, (row, _, _), boxes in zip(outscoring, bounds, parts, strict=True):
-        np.maximum.at(worst, row, _outscoring(benign[:_BENIGN_TO_CHOOSE], boxes))
+
+    def boxes(of: Bounds, kept: Mask) -> Boxes:
+        row = of.row[kept]
+        return Boxes(of.low[kept], of.high[kept], weights[row] / np.bincount(row)[row])
+
+    if len(bounds) == 1:
+        return [Boxes(bounds[0].low, bounds[0].high, weights)]
+    outscoring = np.zeros((len(bounds), len(attacks)))
+    for worst, each in zip(outscoring, bounds, strict=True):
+        for kept in ~each.is_turned, each.is_turned:
+            found = _outscoring(benign[:_BENIGN_TO_CHOOSE], boxes(each, kept))
+            np.maximum.at(worst, each.row[kept], found)
+    is_hopeless = outscoring.min(axis=0) > _HOPELESS * false_alarms
     outscoring = outscoring.clip(_FEW_OUTSCORE)
     order = np.argsort(np.log(outscoring) @ weights, kind="stable")
-    easiest = order[outscoring[order].argmin(axis=0)]
-    chosen = np.concatenate([easiest[row] == at for at, (row, _, _) in enumerate(bounds)])
-    return Boxes(*(np.concatenate(each)[chosen] for each in zip(*parts, strict=True)))
+    easiest = np.where(is_hopeless, -1, order[outscoring[order].argmin(axis=0)])
+    return [
+        _joined(
+            [
+                boxes(b, (easiest[b.row] == at) & (b.is_turned == turned))
+                for at, b in enumerate(bounds)
+            ]
+        )
+        for turned in (False, True)
+    ]
 
 
 def _outscoring(benign: Matrix, boxes: Boxes) -> Scores:
@@ -174,7 +197,11 @@ def _some_moved(benign: Matrix, moves: Moves, rng: np.random.Generator) -> Matri
     return mixed
 
 
+def _joined(parts: Sequence[Boxes]) -> Boxes:
+    return Boxes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def _mixed(parts: Sequence[Boxes]) -> Boxes:
     """All the boxes, with the weight of one part."""
-    low, high, weights = map(np.concatenate, zip(*parts, strict=True))
+    low, high, weights = _joined(parts)
     return Boxes(low, high, weights / len(parts))

@@ -46,6 +46,11 @@ class Bounds(NamedTuple):
     low: Matrix
     high: Matrix
 
+    @property
+    def is_turned(self) -> Mask:
+        """Which boxes, if not `fine`, hold a piece with the victim as its source: a row's third."""
+        return np.arange(len(self.row)) - self.row.searchsorted(self.row) > 1
+
     def hull(self) -> "Bounds":
         """One box for each row, around all of its boxes."""
         rows, starts = np.unique(self.row, return_index=True)
@@ -94,7 +99,10 @@ class Moves(ABC):
 
     @abstractmethod
     def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
-        """The rows `x` after the moves; of a split flow, the piece with its largest packets."""
+        """The rows `x` after the moves, with the attacker as their source.
+
+        Of a split flow, it is the piece with its largest packets.
+        """
 
     @abstractmethod
     def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:

@@ -13,6 +13,7 @@ from fortinids.attacks.moves.reach import Reach, most_pieces
 from fortinids.attacks.moves.record import Layout, Records
 from fortinids.attacks.moves.sensor import Sensor
 from fortinids.attacks.moves.spans import Span
+from fortinids.attacks.moves.turning import Turning
 from fortinids.internal.arrays import Matrix
 from fortinids.model.fitted.encoder import STATES
 
@@ -24,16 +25,18 @@ def bounds_of(
     x: Matrix,
     entries: Sequence[Entry],
     layout: Layout,
+    turning: Turning,
     sensor_of: Callable[[Records], Sensor],
     attacker: Attacker,
     witness: Witness,
     *,
     fine: bool,
 ) -> Bounds:
-    """A box for the whole flow and one for its witness; if `fine`, by packets added as well."""
+    """Boxes for the whole flow, its witness, and that turned round; if `fine`, by packets added."""
     records = Records(x, layout)
     sensor = sensor_of(records)
-    pieces = most_pieces(recorded_traffic(records, sensor), attacker, sensor, witness)
+    traffic = recorded_traffic(records, sensor)
+    pieces = most_pieces(traffic, attacker, sensor, witness)
     most = int(attacker.limit(Move.PACKETS) + 1e-9)
     # The step from no added packets to one is the largest, so it is always taken apart.
     steps = np.linspace(1, most + 1, min(most + 1, _MOST_FINE_STEPS)).round()
@@ -51,7 +54,11 @@ def bounds_of(
         # Rounding keeps order, so the box's rounded ends hold the rounded values too.
         low[block] = with_changes(low[block], {at: span.low for at, span in spans.items()})
         high[block] = with_changes(high[block], {at: span.high for at, span in spans.items()})
-    return Bounds(row, low, high)
+    may_turn = (traffic.victim.count.high > 0) & ~sensor.is_one_way
+    turned = np.flatnonzero(is_piece & may_turn[row])
+    row, ends = np.append(row, row[turned]), turning.boxes(low[turned], high[turned])
+    order = np.argsort(row, kind="stable")
+    return Bounds(row[order], np.vstack([low, ends[0]])[order], np.vstack([high, ends[1]])[order])
 
 
 def _span(entry: Entry, at: int, reach: Reach) -> Span:
@@ -88,5 +95,7 @@ def _is_touched(entry: Entry, reach: Reach) -> Values:
     is_touched = reach.makes(entry.column.by)
     if not entry.column.is_tcp_only:
         return is_touched
+    # A state also tells whether both sides of another protocol were heard.
     loses_replies = (reach.victim_share.low == 0) & ~reach.holds_replies
-    return is_touched & (reach.sensor.may_be_tcp | loses_replies & (not isinstance(entry.at, int)))
+    loses_a_side = loses_replies | reach.is_piece & (reach.after.own.count.low == 0)
+    return is_touched & (reach.sensor.may_be_tcp | loses_a_side & (not isinstance(entry.at, int)))

@@ -37,6 +37,8 @@ class Knob(IntEnum):
     """How many of the added packets go to the lead piece, beyond its even share."""
     ORDER = auto()
     """Which piece opens the connection. Over a half, a cut also falls within the handshake."""
+    TURN = auto()
+    """Over a half, cuts fall just before replies, so that the sensor turns later pieces round."""
     GARBLE = auto()
     """Over a half, the added bytes keep the sensor from naming the application."""
 
@@ -139,6 +141,7 @@ def in_words(amounts: Amounts, attacker: Attacker) -> str:
         f"adding {packets}" + f" of {counted(size, 'byte')}" * bool(size): added,
         f"sending up to {stretch:.3g} times slower": stretch > 1,
         f"splitting into {cuts + 1} flows": cuts,
+        "cutting just before replies": amounts[Knob.TURN] > 0.5,
     }
     found = [words for words, applies in parts.items() if applies]
     for knob, (move, count) in _CHOICES.items():

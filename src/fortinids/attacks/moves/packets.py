@@ -28,6 +28,7 @@ from fortinids.attacks.moves.record import Layout, Records, Traffic, likely_traf
 from fortinids.attacks.moves.rewriting import rewritten
 from fortinids.attacks.moves.sensor import NEVER, TCP_HEADER, Framing, Sensor, Timeouts
 from fortinids.attacks.moves.splitting import Piece, count_pieces
+from fortinids.attacks.moves.turning import Sides, Turning
 from fortinids.flows.dialects import Dialect
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 
@@ -50,7 +51,7 @@ class PacketMoves(Moves):
     timeouts_in_words: ClassVar[str | None] = None
     """For a meter whose timeouts depend on the flow."""
     tick_seconds: ClassVar[float] = 1e-6
-    keeps_direction: ClassVar[bool] = False
+    sides: ClassVar[Sides] = Sides({})
     witness_rules: ClassVar[tuple[Witness, ...]] = BY_BYTES
     caveats: ClassVar[tuple[str, ...]] = ()
     """Assumptions that are particular to this meter."""
@@ -103,7 +104,6 @@ class PacketMoves(Moves):
             self.is_tcp(records),
             self.is_one_way(records),
             self.has_handshake(records),
-            self.keeps_direction,
         )
 
     @cached_property
@@ -113,6 +113,10 @@ class PacketMoves(Moves):
     @cached_property
     def layout(self) -> Layout:
         return layout_of(self.entries, self.dialect)
+
+    @cached_property
+    def turning(self) -> Turning:
+        return Turning.of(self.sides, self.protocol, self.columns, self.entries, self.dialect)
 
     @cached_property
     def is_free(self) -> Mask:
@@ -163,19 +167,16 @@ class PacketMoves(Moves):
             "left out.",
             "The victim's replies stay as they were: added packets draw no more of them, and the "
             "sender's options and way of closing do not change them.",
-            "The sensor writes the attacker as the source, and joins no other flow to this one. "
-            "A FIN or RST at which it ends the flow early counts as splitting.",
+            "The sensor writes the attacker as the source of a flow that is not split, and joins "
+            "no other flow to it. A packet at which it ends the flow early, such as a FIN, counts "
+            "as splitting.",
         ]
         if Move.PIECES in self._possible:
             found += [
-                "A split flow is caught if any piece is, and its pieces share out its packets.",
+                "A split flow is caught if any piece is. Its pieces share out its packets, and one "
+                "that opens with a reply may be written with the victim as its source.",
                 f"The sensor ends a flow {self._timeouts_in_words}.",
             ]
-            if not self.keeps_direction:
-                found.append(
-                    "Each piece opens with one of the attacker's packets. A cut just before a "
-                    "reply can make a sensor write the victim as the source, which is not covered."
-                )
         return (*found, *self.caveats)
 
     @property
@@ -193,7 +194,8 @@ class PacketMoves(Moves):
 
     def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
         rule = self.witness_rules[witness]
-        return bounds_of(x, self.entries, self.layout, self.sensor, self.attacker, rule, fine=fine)
+        tables = self.entries, self.layout, self.turning
+        return bounds_of(x, *tables, self.sensor, self.attacker, rule, fine=fine)
 
     def _piece(self, x: Matrix, amounts: Amounts, nth: Indices) -> tuple[Matrix, Indices]:
         """The `nth` piece of each row, and how many pieces the row has."""
@@ -207,6 +209,8 @@ class PacketMoves(Moves):
             piece = Piece.cut(traffic, change, sensor, count, nth[rows])
             disguised = Disguised(records, sensor, traffic, piece, self.header(records, traffic))
             moved[rows] = with_changes(block, rewritten(self._moving, disguised))
+            turned = rows[piece.is_turned]
+            moved[turned] = self.turning.rows(moved[turned])
         return moved, counts
 
     @cached_property
@@ -223,7 +227,9 @@ class PacketMoves(Moves):
         return Pieces(row, self._piece(x[row], amounts[row], nth)[0])
 
     def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
-        return self._lead(x, amounts)[0]
+        unturned = amounts.copy()
+        unturned[:, Knob.TURN] = 0
+        return self._lead(x, unturned)[0]
 
     def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
         lead, counts = self._lead(x, amounts)

@@ -5,7 +5,7 @@ could stand for, and of every disguise of those.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -130,13 +130,11 @@ class Reach:
         largest = own.maximum.low * (own.maximum.low > empty)
         fewer = own.some(fewest, (own.total - self._dropped * empty).low, largest)
         own = fewer.where(self._dropped > 0, own)
-        # A piece opens with one of the sender's packets, but that may be an added one.
-        opened = own.some(1.0 * (self.added.high == 0) * (not self.sensor.keeps_direction))
         witness = (
             Witness.LARGEST if self.witness in {Witness.WINDOW, Witness.SENT} else self.witness
         )
         is_any = self.holds_replies | self._holds_largest_of_all
-        piece = opened.where(is_any, own.witnessed(witness, self.pieces))
+        piece = own.some(0).where(is_any, own.witnessed(witness, self.pieces))
         return piece.where(self.is_piece, own)
 
     @cached_property
@@ -206,8 +204,6 @@ class Reach:
             self._resized_packet(kept.maximum),
             self._resized(kept.mean),
         ).joined(added)
-        opens = self.is_piece * (not self.sensor.keeps_direction) * self.before.own.count.low > 0
-        own = replace(own, count=own.count.within(1.0 * opens))
         # Some meters tell more of both sides together than of either.
         is_whole = ~self.is_piece & (self._dropped == 0)
         is_large = (

@@ -76,8 +76,6 @@ class Sensor:
     """Whether the record leaves out the replies, and so may be shorter than the flow."""
     has_handshake: Values
     """Whether the sender surely sent a packet after the victim's first."""
-    keeps_direction: bool
-    """Whether a piece without any of the sender's packets is still written as theirs."""
 
     def most_delay(self, duration: Values, stretch: float, seconds: float) -> Values:
         """The time that may be added to flows. A short one counts as a millisecond, or a tick."""

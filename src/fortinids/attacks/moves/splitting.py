@@ -43,6 +43,11 @@ class Piece(NamedTuple):
     opens: Values
     closes: Values
 
+    @property
+    def is_turned(self) -> Values:
+        """Whether the cut before it falls just before a reply."""
+        return (self.change.knobs[Knob.TURN] > 0.5) & ~self.opens & (self.traffic.victim.count > 0)
+
     @classmethod
     def cut(cls, flow: Traffic, change: Change, sensor: Sensor, count: Values, nth: Values) -> Self:
         """The `nth` of `count` pieces. The lead is the 0th."""

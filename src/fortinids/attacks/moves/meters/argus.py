@@ -16,6 +16,7 @@ from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.sensor import FRAMES, Timeouts
 from fortinids.attacks.moves.spans import ANYTHING, Span
+from fortinids.attacks.moves.turning import Sides
 
 _LETTERS = "fsrpaecu"
 
@@ -77,11 +78,6 @@ def _port(names: str) -> c.Column:
     return replace(c.fixed(names, reason), by=frozenset(Move), bound=bound)
 
 
-def _replied(column: c.Column) -> c.Column:
-    """A cell that is empty in a record without replies."""
-    return replace(column, needs=lambda t: t.victim.count)
-
-
 class ArgusMoves(PacketMoves):
     """With totals alone, our moves take half of the packets for the sender's."""
 
@@ -119,18 +115,22 @@ class ArgusMoves(PacketMoves):
         c.header_field("sTtl", Move.TTL, needs=lambda t: t.own.count),
         c.header_field("sHops", Move.TTL, value=_hops, needs=lambda t: t.own.count),
         replace(c.header_field("SrcWin", Move.WINDOW), by=c.COUNTS | {Move.WINDOW, Move.OPTIONS}),
-        _replied(c.reply_field("dTos|dTtl|dHops")),
-        _replied(c.reply_field("DstWin")),
+        replace(c.reply_field("dTos|dTtl|dHops"), needs=lambda t: t.victim.count),
+        replace(c.reply_field("DstWin"), needs=lambda t: t.own.count * t.victim.count),
     )
     required = ("TotPkts", "SrcBytes or TotBytes")
     protocol = "Proto"
+    sides = Sides(
+        {"Src": "Dst", "sMean": "dMean", "sTos": "dTos", "sTtl": "dTtl", "sHops": "dHops"},
+        "Dport",
+        unlike=".*(Win|Tos|Ttl|Hops)",
+    )
     framing = FRAMES
     caveats = (
         "No stray packet comes before the SYN. Argus then takes the victim for the flow's source.",
         "Added bytes do not make Argus take UDP for RTP, or RTP for UDP.",
     )
     timeouts = Timeouts(active=5)
-    keeps_direction = True
 
 
 class UNSWMoves(PacketMoves):
@@ -176,6 +176,10 @@ class UNSWMoves(PacketMoves):
     )
     required = ("spkts", "sbytes", "dur")
     protocol = "proto"
+    sides = Sides(
+        {f"s{name}": f"d{name}" for name in ("pkts", "bytes", "mean", "load", "jit", "ttl", "win")},
+        "dsport",
+        unlike=".(ttl|win)",
+    )
     framing = FRAMES._replace(below=20)  # Some of its captures have no link layer.
     timeouts = Timeouts(active=60)
-    keeps_direction = True

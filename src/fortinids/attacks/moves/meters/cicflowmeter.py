@@ -19,6 +19,7 @@ from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import FRAMES, MOST_OPTIONS, PAYLOAD, TCP_HEADER, Timeouts
 from fortinids.attacks.moves.spans import ANYTHING, Span
+from fortinids.attacks.moves.turning import Sides
 
 _STATISTICS = "Min Max Mean Std"
 _WINDOWS = "Init Fwd Win Byts", "Init Bwd Win Byts"
@@ -59,6 +60,19 @@ def _mean_of_all(names: str) -> c.Column:
         assert column.value
         both, new = disguised.after.both, column.value(disguised, old)
         return np.where(new == old, old, new.clip(both.minimum, both.maximum))
+
+    return replace(column, value=value)
+
+
+def _spread_of_all(names: str, bound: c.Formula, power: int) -> c.Column:
+    """A power of the deviation. No build's is wider than the range of sizes allows."""
+    column = _length(names, lambda sizes: sizes.std**power, bound)
+
+    def value(disguised: Disguised, old: Values) -> Values:
+        assert column.value
+        both, new = disguised.after.both, column.value(disguised, old)
+        widest = ((both.maximum - both.minimum) / np.sqrt(2)) ** power
+        return np.where(new == old, old, np.minimum(new, widest))
 
     return replace(column, value=value)
 
@@ -119,11 +133,16 @@ def _headers(names: str, *, is_total: bool) -> c.Column:
         is_sound = (
             reach.sensor.is_tcp & header.meets(Span.of(records["Fwd Seg Size Min"])) & (old > 0)
         )
-        return (header * reach.after.own.count if is_total else header).where(
-            is_sound & (reach.before.own.count.low > 0), c.SIGNED
-        )
+        count = reach.after.own.count
+        span = header * count if is_total else Span(header.low * (count.low > 0), header.high)
+        return span.where(is_sound & (reach.before.own.count.low > 0), c.SIGNED)
 
     return replace(c.header_length(names, is_total=is_total), bound=bound, any_value=c.SIGNED)
+
+
+def _own_window(reach: Reach, old: Values) -> Span:
+    """A piece without any of the sender's packets may have -1."""
+    return ANYTHING.hull(old).hull(-1.0 * (reach.after.own.count.low == 0))
 
 
 def _victims_window(disguised: Disguised, old: Values) -> Values:
@@ -158,8 +177,8 @@ _COLUMNS = (
     c.recorded("Pkt Len Min", "both.minimum"),
     c.recorded("Pkt Len Max", "both.maximum"),
     _mean_of_all("Pkt Len Mean"),
-    _length("Pkt Len Std", lambda sizes: sizes.std, lambda t: t.both.std),
-    _length("Pkt Len Var", lambda s: s.std**2, lambda t: t.both.std * t.both.std),
+    _spread_of_all("Pkt Len Std", lambda t: t.both.std, 1),
+    _spread_of_all("Pkt Len Var", lambda t: t.both.std * t.both.std, 2),
     _length("Pkt Size Avg", lambda s: per(s.total, s.count - 1), _average_size),
     c.recorded("Fwd IAT Tot", "own_gaps.total"),
     c.recorded("Bwd IAT Tot", "victim_gaps.total"),
@@ -189,7 +208,7 @@ _COLUMNS = (
     ),
     *(_flag(f"Fwd {flag} Flags", flag, is_shared=False) for flag in ("PSH", "URG", "RST")),
     *(c.reply_flag(f"Bwd {flag} Flags", flag) for flag in ("PSH", "URG", "RST")),
-    c.header_field(_WINDOWS[0], Move.WINDOW),
+    replace(c.header_field(_WINDOWS[0], Move.WINDOW), bound=_own_window),
     replace(c.reply_field(_WINDOWS[1], is_window=True), value=_victims_window),
     _headers("Fwd Seg Size Min", is_total=False),
     _headers("Fwd Header Len", is_total=True),
@@ -213,6 +232,9 @@ class CICFlowMeterMoves(PacketMoves):
     columns = _COLUMNS
     required = ("Tot Fwd Pkts", "TotLen Fwd Pkts", "Flow Duration")
     protocol = "Protocol"
+    sides = Sides(
+        {"Fwd": "Bwd"}, "Dst Port", alike="Flow .*/s|Pkt .*", unlike=".*(Win|Header|Flags).*"
+    )
     framing = PAYLOAD
     timeouts = Timeouts(active=120)
     witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS, Witness.SENT)

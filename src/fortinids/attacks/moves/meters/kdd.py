@@ -8,6 +8,7 @@ from fortinids.attacks.moves.meters.zeek import STATES
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.sensor import Framing
 from fortinids.attacks.moves.spans import Span
+from fortinids.attacks.moves.turning import Sides
 
 _PACING = "It sums up recent connections, whose pace and mix are the sender's to choose."
 
@@ -48,5 +49,6 @@ class KDDMoves(PacketMoves):
     )
     required = ("src_bytes",)
     protocol = "protocol_type"
+    sides = Sides({"src_bytes": "dst_bytes"})
     framing = Framing(has_headers=False)
     tick_seconds = 1

@@ -16,6 +16,7 @@ from fortinids.attacks.moves.reach import Reach
 from fortinids.attacks.moves.record import Records
 from fortinids.attacks.moves.sensor import IP_BYTES, Timeouts
 from fortinids.attacks.moves.spans import Span
+from fortinids.attacks.moves.turning import Sides
 
 _BITS = {"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32, "ECE": 64, "CWR": 128}
 _BINS = {"UP_TO_128": (0, 128)} | {
@@ -154,6 +155,12 @@ class NetFlowMoves(PacketMoves):
     )
     required = ("IN_BYTES", "IN_PKTS")
     protocol = "PROTOCOL"
+    sides = Sides(
+        {"IN_PKTS": "OUT_PKTS", "IN_BYTES": "OUT_BYTES", "_IN": "_OUT"}
+        | {"CLIENT": "SERVER", "SRC_TO_DST": "DST_TO_SRC"},
+        "L4_DST_PORT",
+        alike="NUM_PKTS.*",
+    )
     framing = IP_BYTES
     timeouts = Timeouts(active=120, idle=30)
     tick_seconds = 1e-3

@@ -11,6 +11,7 @@ from fortinids.attacks.moves.sensor import (
     Framing,
     Timeouts,
 )
+from fortinids.attacks.moves.turning import Sides
 
 _FRAMINGS = {
     "sizes in payload bytes": PAYLOAD,
@@ -47,6 +48,7 @@ class NfstreamMoves(PacketMoves):
     )
     required = ("src2dst_packets", "src2dst_bytes")
     protocol = "protocol"
+    sides = Sides({"src2dst": "dst2src"}, "dst_port", alike="ip_version")
     framing = FRAMES
     timeouts = Timeouts(active=1800, idle=120)
     tick_seconds = 1e-3

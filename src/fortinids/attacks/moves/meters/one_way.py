@@ -6,6 +6,7 @@ from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.record import Records
 from fortinids.attacks.moves.sensor import IP_BYTES, Timeouts
+from fortinids.attacks.moves.turning import Sides
 
 USUAL_FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK")
 FLAG_COLUMNS = tuple(c.own_flag(f"{flag} flag", flag, most=1) for flag in (*USUAL_FLAGS, "URG"))
@@ -34,6 +35,7 @@ class NfdumpMoves(OneWayMoves):
     )
     required = ("ipkt", "ibyt")
     protocol = "protocol"
+    sides = Sides({"ipkt": "opkt", "ibyt": "obyt"}, "dp")
     timeouts = Timeouts(active=300, idle=60)
     tick_seconds = 1e-3
 

@@ -9,6 +9,7 @@ from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.ranges import Witness
 from fortinids.attacks.moves.record import Records, Traffic
 from fortinids.attacks.moves.sensor import MOST_OPTIONS, TCP_HEADER, Framing
+from fortinids.attacks.moves.turning import Sides
 
 _STATISTICS = "min max avg std"
 _SIDES = {"fwd": "own", "bwd": "victim", "flow": "both"}
@@ -75,6 +76,7 @@ class RTIoTMoves(PacketMoves):
     )
     required = ("fwd_pkts_tot", "fwd_pkts_payload.tot", "flow_duration")
     protocol = "proto"
+    sides = Sides({"fwd": "bwd"}, "id.resp_p")
     framing = Framing(has_headers=False)
     timeouts_in_words = ZEEK_TIMEOUTS
     witness_rules = (Witness.LARGEST, Witness.WINDOW, Witness.BYTES, Witness.PACKETS, Witness.SENT)

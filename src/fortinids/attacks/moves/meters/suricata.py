@@ -10,6 +10,7 @@ from fortinids.attacks.moves.meters.one_way import FLAG_COLUMNS, USUAL_FLAGS
 from fortinids.attacks.moves.packets import PacketMoves
 from fortinids.attacks.moves.record import Records
 from fortinids.attacks.moves.sensor import FRAMES, NEVER, Timeouts
+from fortinids.attacks.moves.turning import Sides
 
 _STATES = {
     "left open": c.renamed(closed="established"),
@@ -37,6 +38,7 @@ class SuricataMoves(PacketMoves):
     )
     required = ("flow.pkts_toserver", "flow.bytes_toserver")
     protocol = "proto"
+    sides = Sides({"server": "client"}, "dest_port")
     framing = FRAMES
     timeouts_in_words = "after 30 s of silence (60 s for TCP), or five minutes once UDP is answered"
 

@@ -22,6 +22,7 @@ from fortinids.attacks.moves.sensor import (
     Timeouts,
 )
 from fortinids.attacks.moves.spans import Span
+from fortinids.attacks.moves.turning import Sides
 
 STATES = {
     "left open": c.renamed(sf="s3", s2="s1", rsto="s1", sh="s0", rstos0="s0"),
@@ -146,6 +147,7 @@ class ZeekMoves(PacketMoves):
     )
     required = ("orig_pkts", "orig_ip_bytes")
     protocol = "proto"
+    sides = Sides({"orig_": "resp_", "originator": "responder"}, "id.resp_p")
     framing = IP_BYTES
     timeouts_in_words = ZEEK_TIMEOUTS
     caveats = ("The sender's sequence numbers, from which Zeek counts TCP payload, are honest.",)
