@@ -12,6 +12,7 @@ from packet_attacker import EVERY_MOVE, NEVER, Budget, disguise
 from fortinids.attacks.moves import Attacker, Bounds, moves_for
 from fortinids.features.encoder import Encoder
 from fortinids.flows import read_flows
+from fortinids.model.fitted.encoder import VerbatimEncoder
 
 ONE_WAY = "nfdump", "goflow2", "aws-vpc", "suricata-netflow"
 """Each side has a record of its own, so there is nothing to turn."""
@@ -168,6 +169,14 @@ def test_a_turned_piece_has_the_victims_packets_for_its_own_and_any_port():
     assert box["Total Bwd packets"] == (0, flow["Total Fwd Packet"] + 10)
     assert box["Protocol"] == (6, 6)
     assert box["Dst Port"][0] <= 0 < 65_535 <= box["Dst Port"][1]
+
+
+def test_for_a_users_model_a_turned_piece_may_have_other_cells_empty():
+    flow = {"Dur": 0.1, "SrcPkts": 2, "DstPkts": 2, "TotPkts": 4, "SrcBytes": 148, "dTos": 0}
+    encoder = VerbatimEncoder(numbers=dict.fromkeys(flow, 0), categories={}, reads=("dTos",))
+    moves = moves_for(flows_of("argus").schema, encoder, Attacker())
+    bounds = moves.bounds(np.array([[*flow.values(), 0]]))
+    assert (bounds.high[:, encoder.state_position("dTos")] > 0).tolist() == [False, False, True]
 
 
 def test_nothing_follows_from_a_record_that_no_packets_could_have_left():

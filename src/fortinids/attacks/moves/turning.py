@@ -13,6 +13,7 @@ from fortinids.attacks.moves.entries import Entry
 from fortinids.attacks.moves.spans import Span
 from fortinids.flows.dialects import Dialect
 from fortinids.internal.arrays import LARGEST_FLOAT, Matrix
+from fortinids.model.fitted.encoder import STATES
 
 _SOURCE_PORT = 50_000
 """One that a client might use. The bounds allow any."""
@@ -60,7 +61,7 @@ class Turning(NamedTuple):
         key = dialect.key
         names = {key(name): name for column in columns for name in column.spelt_out}
         numbers = {key(entry.name): entry.at for entry in entries if isinstance(entry.at, int)}
-        twins, unbounded = {}, {}
+        twins, unbounded = {}, dict[int, Span]()
         for entry in entries:
             name = names.get(key(entry.name), "")
             is_of_both = (entry.column.quantity or "").startswith(("both.", "gaps."))
@@ -73,6 +74,8 @@ class Turning(NamedTuple):
                 twins[entry.at] = numbers[key(twin)]
             if entry.at not in twins or re.fullmatch(sides.unlike, name):
                 unbounded[entry.at] = SIGNED
+                if entry.state is not None:
+                    unbounded[entry.state] = Span(0, len(STATES) - 1)
         return cls(twins, unbounded, numbers.get(key(sides.port)) if sides.port else None)
 
     def rows(self, x: Matrix) -> Matrix:
