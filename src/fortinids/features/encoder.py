@@ -1,6 +1,6 @@
 """From a table of flows to a matrix of finite numbers, in a way that is fixed at fit time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from fortinids.internal.settings import Settings
 
 Impute = Literal["median", "mean"]
 MAX_VALUES = 100
+_BLOCK_CELLS, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 2**25, 8192, 200_000
 
 
 class Encoder(Settings):
@@ -86,6 +87,13 @@ class Encoder(Settings):
         for name, weight in zip(self.sources, weights, strict=True):
             totals[name] += float(weight)
         return totals
+
+    def blocks(self, features: pl.DataFrame) -> Iterator[Matrix]:
+        """`transform`, so many rows at a time that even thousands of columns take little memory."""
+        fitting = _BLOCK_CELLS // len(self.sources) // _FEWEST_BLOCK_ROWS * _FEWEST_BLOCK_ROWS
+        rows = min(max(fitting, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        for start in range(0, max(features.height, 1), rows):
+            yield self.transform(features.slice(start, rows))
 
     def transform(self, features: pl.DataFrame) -> Matrix:
         start, width = len(self.numbers), len(self.sources)

@@ -141,7 +141,7 @@ class Model(Displayed):
 
     def suspicion(self, features: pl.DataFrame) -> Scores:
         """A score for each row of `Flows.features`. Higher is more suspicious."""
-        blocks = (self.encoder.transform(block) for block in features.iter_slices(200_000))
+        blocks = self.encoder.blocks(features) if features.height else ()
         return np.concatenate([np.zeros(0), *map(self.detector.suspicion, blocks)])
 
     def save(self, path: PathLike) -> None:

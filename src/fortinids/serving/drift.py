@@ -22,6 +22,10 @@ class Drift:
     """Those that have moved, each with the share of its values that lie elsewhere than before."""
 
 
+def sample_step(rows: int) -> int:
+    return rows // _ROWS_PER_BLOCK + 1
+
+
 class DriftMonitor:
     """Compares the rows that it sees with the training rows' distribution, column by column.
 
@@ -34,13 +38,12 @@ class DriftMonitor:
         self._outside = np.zeros(len(profile.mean))
         self._rows = 0.0
 
-    def update(self, x: Matrix, alerts: Mask) -> None:
-        """Take in a block of encoded rows."""
-        step = len(x) // _ROWS_PER_BLOCK + 1
-        sample, (least, greatest) = x[::step], self._profile.extent
+    def update(self, sample: Matrix, alerts: Mask) -> None:
+        """Take in a block, given the `alerts` of all its rows and each `sample_step`-th encoded."""
+        step, (least, greatest) = sample_step(len(alerts)), self._profile.extent
         # An attack that a classifier knows is no drift. To an anomaly detector, drift is alerts.
         benign = sample[~alerts[::step]] if self._model.detector.needs_labels else sample
-        kept = np.exp(-len(x) / self._memory) if self._memory else 1
+        kept = np.exp(-len(alerts) / self._memory) if self._memory else 1
         self._counts = kept * self._counts + step * self._profile.counts(benign)
         outside = (sample < least) | (sample > greatest)
         self._outside = kept * self._outside + step * outside.sum(axis=0)

@@ -11,11 +11,11 @@ import polars as pl
 
 from fortinids.errors import InputError, listing
 from fortinids.flows import Account, FlowReader, Flows, Sources
-from fortinids.internal.arrays import Mask
+from fortinids.internal.arrays import Mask, Scores
 from fortinids.internal.display import Displayed
 from fortinids.model import Model
 from fortinids.model.explaining import reasons
-from fortinids.serving.drift import Drift, DriftMonitor
+from fortinids.serving.drift import Drift, DriftMonitor, sample_step
 from fortinids.serving.ecs import flow_events
 from fortinids.serving.metrics import last_time, reading_metrics
 
@@ -107,21 +107,32 @@ class Scoring:
         """The scores of `features`, with the `identity` columns amid them and `marks` last."""
         model = self.model
         if model.schema.verbatim:  # Its encoder would remember every text of an endless log.
-            x, scores = np.zeros((0, 0), np.float32), model.suspicion(features)
+            scores, last = model.suspicion(features), list[pl.Series]()
         else:
-            x = model.encoder.transform(features)
-            scores = model.detector.suspicion(x)
+            scores, last = self._scores_and_families(features)
         alerts = scores > model.threshold
         self._alerts += int(alerts.sum())
-        if self._monitor:
-            self._monitor.update(x, alerts)
         first = pl.DataFrame({"row": rows, "score": scores, "alert": alerts.astype(np.int8)})
-        last = [model.families.likely(x[alerts])] if model.families else []
         if self._explain and model.profile:
             last.append(reasons(model, model.profile, features.filter(alerts)))
         ours = {*first.columns, *(column.name for column in (*last, *marks))}
         named = [c.alias(f"input {c.name}") if c.name in ours else c for c in identity]
         return first.hstack([*named, *(_spread(column, alerts) for column in last), *marks])
+
+    def _scores_and_families(self, features: pl.DataFrame) -> tuple[Scores, list[pl.Series]]:
+        """With a column of the alerts' families, if the model knows any. It also notes drift."""
+        model, step, start = self.model, sample_step(features.height), 0
+        parts, families, sample = [], [], []
+        for x in model.encoder.blocks(features):
+            parts.append(model.detector.suspicion(x))
+            if model.families:
+                families.append(model.families.likely(x[parts[-1] > model.threshold]))
+            sample.append(x[-start % step :: step].copy())
+            start += len(x)
+        scores = np.concatenate(parts)
+        if self._monitor:
+            self._monitor.update(np.concatenate(sample), scores > model.threshold)
+        return scores, [pl.concat(families)] if families else []
 
     @property
     def summary(self) -> Scored:
