@@ -3,6 +3,7 @@
 Usage: python benchmarks/scoring.py [ROWS_OF_THE_LONG_FILES]
 """
 
+import logging
 import sys
 import tempfile
 from functools import partial
@@ -34,6 +35,7 @@ def read_zeek(path):
     return pl.read_csv(path, separator="\t", comment_prefix="#", has_header=False, null_values="-")
 
 
+logging.disable()  # These flows have attacks, which the unlabelled model takes for drift.
 rows = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
 cic, zeek = (fortinids.simulate(rows, seed=1, dialect=name) for name in ("cicflowmeter", "zeek"))
 normal = fortinids.simulate(10_000, dialect="zeek").filter(label="BENIGN").drop("label")

@@ -23,7 +23,7 @@ from fortinids.io.json_records import mapping_records
 from fortinids.io.records import File
 
 _NUMBERS = frozenset({int, float, type(None), np.int64, np.int32, np.float64, np.float32})
-_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _KEPT_HEADERS, _KEPT_DERIVATIONS = 256, 4096
 
 Row = Sequence[Any]
@@ -172,7 +172,9 @@ def _number(cell: Any) -> float | None:
 
 
 def _text(cell: object) -> str | None:
-    if cell is None or type(cell) in (str, int):
+    # How other floats are spelt depends on their column's precision.
+    is_small_whole = type(cell) is float and cell.is_integer() and abs(cell) < 1e6
+    if cell is None or is_small_whole or type(cell) in (str, int):
         return None if cell is None else str(cell)
     raise _Unusual
 
