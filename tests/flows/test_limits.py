@@ -51,3 +51,13 @@ def test_a_sample_is_seeded_keeps_rare_families_and_is_reported(monkeypatch, cap
     assert first.identity[" row"].is_sorted()
     assert first.identity[" row"].mean() == pytest.approx(10_000, rel=0.08)
     assert "a sample of 1,000 of its 20,000 rows" in caplog.text
+
+
+def test_scoring_in_slices_changes_no_score_family_or_drift(tmp_path, monkeypatch):
+    model = fortinids.train(fortinids.simulate(600), defences="none", options={"trees": 5})
+    flows = fortinids.simulate(2500, seed=1).with_columns(pl.col("Flow IAT Mean") * 1000)
+    whole = fortinids.score(model, flows, tmp_path / "whole.csv")
+    monkeypatch.setattr("fortinids.features.encoder._MOST_BLOCK_ROWS", 700)
+    assert fortinids.score(model, flows, tmp_path / "sliced.csv") == whole
+    assert whole.drift.columns
+    assert (tmp_path / "sliced.csv").read_text() == (tmp_path / "whole.csv").read_text()

@@ -64,9 +64,9 @@ def _draw(state: Callable[[], tuple[str, float | None]], ended: threading.Event)
     with progress.Progress(
         *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False
     ) as bar:
-        bar.add_task("")
+        bar.add_task("", visible=False)
         (task,) = bar.tasks
-        task.start_time = start
+        task.start_time, task.visible = start, True
         while not ended.is_set():
             task.description, share = state()
             task.completed, task.total = (0, None) if share is None else (share, 1)
