@@ -1,8 +1,8 @@
 """Proved recall of plain LightGBM and of the default model.
 
-Usage: python benchmarks/proved.py FILES [--seeds 0 1 2 3 4] [--false-alarms 0.01]
+Usage: python benchmarks/proved.py FILES [--seeds 0 1 2] [--against "no splitting"]
 
-Each model is trained once for each seed, against the default attacker, and then meets every one.
+Each model is trained once for each seed, against one attacker, and then meets every one.
 """
 
 import argparse
@@ -28,14 +28,19 @@ ATTACKERS = {
 
 parser = argparse.ArgumentParser()
 parser.add_argument("files", nargs="+")
-parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
 parser.add_argument("--false-alarms", type=float)
 parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
 parser.add_argument("--attackers", nargs="+", choices=ATTACKERS, default=ATTACKERS)
+parser.add_argument("--against", choices=ATTACKERS, default="all moves")
 given = parser.parse_args()
 flows, records, families = read_flows(given.files), [], []
 protocol = Protocol(
-    benign_rows=12_000, attack_rows=25_000, max_test_rows=5000, false_alarms=given.false_alarms
+    benign_rows=12_000,
+    attack_rows=25_000,
+    max_test_rows=5000,
+    false_alarms=given.false_alarms,
+    attacker=ATTACKERS[given.against],
 )
 for seed in given.seeds:
     parts, context = split(flows, protocol, seed), Context(seed)
