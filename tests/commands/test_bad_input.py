@@ -99,5 +99,5 @@ def test_if_one_output_cannot_be_written_none_is_replaced(folder):
 
 
 def test_the_library_refuses_what_is_no_table():
-    with pytest.raises(fortinids.InputError, match="Cannot read flows from a dict"):
-        fortinids.train({"a": [1]})
+    with pytest.raises(fortinids.InputError, match="Cannot read flows from a set"):
+        fortinids.train({"a"})
