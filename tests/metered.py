@@ -85,9 +85,9 @@ def amounts_of(moves, rows=1, **knobs):
     return amounts
 
 
-def escapes(moves, x, row, pieces, witness=0, *, fine=False):
+def escapes(moves, x, row, pieces, witness=0):
     """Of the rows that have no piece in any of their boxes, the columns in which they miss."""
-    bounds = moves.bounds(x, witness, fine=fine)
+    bounds = moves.bounds(x, witness)
     piece, box = np.nonzero(row[:, None] == bounds.row)
     outside = (pieces[piece] < bounds.low[box]) | (pieces[piece] > bounds.high[box])
     order = np.lexsort([outside.sum(axis=1), row[piece]])

@@ -55,7 +55,6 @@ def test_disguised_packets_stay_within_the_bounds(dialect):
     capture = disguised(TIMEOUTS[dialect], turns=dialect not in ONE_WAY)
     row, pieces = records_of(dialect, capture, moves.encoder)
     assert len(set(row)) == len(x)
-    assert escapes(moves, x, row, pieces, fine=True) == {}
     for witness in range(len(moves.witnesses)):
         assert escapes(moves, x, row, pieces, witness) == {}
     # The check can fail: a smaller budget's bounds do not hold these.
@@ -77,7 +76,7 @@ def test_each_move_stays_within_bounds_of_its_own(only):
         x, moves = rows_of(dialect, only=only, seconds=0.5)
         if dialect == "cicflowmeter" and "delay" in only:
             capture = disguised(TIMEOUTS[dialect], only=only, seconds=0.5)
-        assert escapes(moves, x, *records_of(dialect, capture, moves.encoder), fine=True) == {}
+        assert escapes(moves, x, *records_of(dialect, capture, moves.encoder)) == {}
 
 
 @pytest.mark.parametrize("dialect", ["cicflowmeter", "zeek", "netflow", "argus"])
@@ -108,7 +107,7 @@ def test_the_bounds_hold_where_ethernets_filling_counts_as_payload(only):
 
     x, moves = encoded(read_flows(SOURCES["cicflowmeter"](filled(CAPTURE))), only=only)
     capture = filled(disguised(TIMEOUTS["cicflowmeter"], only=only))
-    assert escapes(moves, x, *records_of("cicflowmeter", capture, moves.encoder), fine=True) == {}
+    assert escapes(moves, x, *records_of("cicflowmeter", capture, moves.encoder)) == {}
 
 
 def test_times_that_a_spreadsheet_shortened_keep_their_bounds():

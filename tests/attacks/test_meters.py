@@ -97,7 +97,7 @@ def test_what_a_real_meter_writes_lies_within_the_bounds(meter):
     assert len(set(row)) > 0.95 * len(meter.x) > 0.8 * SHORT.flows.height
     assert len(row) > 2 * len(set(row))
     for witness in range(len(meter.moves.witnesses)):
-        assert escapes(meter.moves, meter.x, row, pieces, witness, fine=True) == {}
+        assert escapes(meter.moves, meter.x, row, pieces, witness) == {}
 
 
 def test_our_moves_agree_with_a_real_meter(meter):

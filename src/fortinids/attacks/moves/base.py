@@ -48,7 +48,7 @@ class Bounds(NamedTuple):
 
     @property
     def is_turned(self) -> Mask:
-        """Which boxes, if not `fine`, hold a piece with the victim as its source: a row's third."""
+        """Which boxes hold a piece with the victim as its source: a row's third."""
         return np.arange(len(self.row)) - self.row.searchsorted(self.row) > 1
 
     def hull(self) -> "Bounds":
@@ -105,12 +105,11 @@ class Moves(ABC):
         """
 
     @abstractmethod
-    def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
+    def bounds(self, x: Matrix, witness: int = 0) -> Bounds:
         """Boxes around all disguises of the rows `x`, however the budget is spent.
 
-        A row is proved caught if, for any one of the `witnesses`, all of its boxes are. `fine`
-        boxes are more, and smaller. Otherwise a row's first box is that of the unsplit flow, which
-        is the same for every witness.
+        A row is proved caught if, for any one of the `witnesses`, all of its boxes are. A row's
+        first box is that of the unsplit flow, which is the same for every witness.
         """
 
     @abstractmethod

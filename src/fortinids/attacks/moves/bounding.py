@@ -17,7 +17,6 @@ from fortinids.attacks.moves.turning import Turning
 from fortinids.internal.arrays import Matrix
 from fortinids.model.fitted.encoder import STATES
 
-_MOST_FINE_STEPS = 11
 _BOXES_AT_ONCE = 8192
 
 
@@ -29,26 +28,20 @@ def bounds_of(
     sensor_of: Callable[[Records], Sensor],
     attacker: Attacker,
     witness: Witness,
-    *,
-    fine: bool,
 ) -> Bounds:
-    """Boxes for the whole flow, its witness, and that turned round; if `fine`, by packets added."""
+    """Boxes for the whole flow, its witness, and that turned round."""
     records = Records(x, layout)
     sensor = sensor_of(records)
     traffic = recorded_traffic(records, sensor)
     pieces = most_pieces(traffic, attacker, sensor, witness)
     most = int(attacker.limit(Move.PACKETS) + 1e-9)
-    # The step from no added packets to one is the largest, so it is always taken apart.
-    steps = np.linspace(1, most + 1, min(most + 1, _MOST_FINE_STEPS)).round()
-    edges = np.array([0, *steps] if fine else [0, most + 1], float)
-    exists = np.stack([np.ones(len(x), bool), pieces > 1], axis=1)
-    row, is_piece, step = np.nonzero(np.repeat(exists[:, :, None], len(edges) - 1, axis=2))
+    row, is_piece = np.nonzero(np.stack([np.ones(len(x), bool), pieces > 1], axis=1))
     low, high = x[row], x[row]
     for start in range(0, len(row), _BOXES_AT_ONCE):
         block = slice(start, start + _BOXES_AT_ONCE)
         records = Records(low[block], layout)
-        added = Span(edges[step[block]], edges[step[block] + 1] - 1)
         split = np.where(is_piece[block], pieces[row[block]], 1)
+        added = Span(np.zeros(len(split)), np.full(len(split), float(most)))
         reach = Reach(records, sensor_of(records), attacker, added, split, witness)
         spans = {at: _span(e, at, reach) for e in entries if e.column.by for at in e.positions}
         # Rounding keeps order, so the box's rounded ends hold the rounded values too.

@@ -54,7 +54,7 @@ class DeclaredMoves(Moves):
     def assumptions(self) -> tuple[str, ...]:
         return (f"The attacker changes only what you declared: {self.attacker.in_words()}.",)
 
-    def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
+    def bounds(self, x: Matrix, witness: int = 0) -> Bounds:
         signs = np.array([sign for _, sign in self._directions])
         low, high = (self.apply(x, np.tile(1.0 * (signs == s), (len(x), 1))) for s in (-1, 1))
         # A recorded value has been rounded, so the true one may end a step of rounding further on.

@@ -192,10 +192,10 @@ class PacketMoves(Moves):
         parts = {f"after {active:g} s": active, f"after {idle:g} s of silence": idle}
         return ", or ".join(words for words, s in parts.items() if s < NEVER) or "by no timeout"
 
-    def bounds(self, x: Matrix, witness: int = 0, *, fine: bool = False) -> Bounds:
+    def bounds(self, x: Matrix, witness: int = 0) -> Bounds:
         rule = self.witness_rules[witness]
         tables = self.entries, self.layout, self.turning
-        return bounds_of(x, *tables, self.sensor, self.attacker, rule, fine=fine)
+        return bounds_of(x, *tables, self.sensor, self.attacker, rule)
 
     def _piece(self, x: Matrix, amounts: Amounts, nth: Indices) -> tuple[Matrix, Indices]:
         """The `nth` piece of each row, and how many pieces the row has."""
