@@ -150,8 +150,9 @@ class Partition:
         shares, rows = np.arange(1, parts, dtype=np.uint64), np.arange(len(edges))
         at_first, at_last = is_over(np.column_stack([low, high])).T
         while (high - low > 1).any():
-            step = (high - low - np.uint64(1)) // parts + np.uint64(1)
-            inner = np.minimum(low[:, None] + step[:, None] * shares, high[:, None])
+            # An edge that is never crossed ends with no stretch left, and ranks have no sign.
+            step = (np.maximum(high - low, 1) - np.uint64(1)) // parts + np.uint64(1)
+            inner = low[:, None] + np.minimum(step[:, None] * shares, (high - low)[:, None])
             before = (is_over(inner) == at_first[:, None]).cumprod(axis=1).sum(axis=1)
             ends = np.column_stack([low, inner, high])
             low, high = ends[rows, before], ends[rows, before + 1]
