@@ -112,5 +112,5 @@ def test_the_rate_that_the_refusal_offers_is_delivered(labelled):
 
 def test_too_few_trusted_rows_for_traffic_that_seems_clean_draw_a_warning(caplog):
     normal = plain_table(3000).filter(label="benign").drop("label")
-    fortinids.train(normal, trusted=normal.head(30))
-    assert "30 trusted benign flows cannot set a false-alarm rate of 1.0%" in caplog.text
+    fortinids.train(normal, trusted=normal.head(120))
+    assert "120 trusted benign flows cannot set a false-alarm rate of 1.0%" in caplog.text

@@ -39,10 +39,11 @@ def check_threshold(model: Model, source: str, *, is_adjustable: bool = True) ->
     repaired = (facts["dropped_rows"] + facts["relabelled_rows"]) / facts["rows"]
     doubted = repaired if is_classifier else facts["contamination"] or 0
     at_least = repaired if is_classifier else (facts["contamination_range"] or [0])[0]
-    if is_unverified and trusted and at_least > rate:
+    # From a few dozen rows the range reaches down to 0, although the poison may well be there.
+    if is_unverified and trusted and (at_least > rate or doubted > max(rate, 3 / trusted)):
         more = f"Verify {needed - trusted:,} more"
         raise InputError(
-            f"{source}: about {percent(doubted)} of the flows seem to be poison, so only trusted "
+            f"{source}: about {percent(doubted)} of the flows could be poison, so only trusted "
             f"flows can set the threshold. A false-alarm rate of {percent(rate)} takes {needed:,} "
             f"benign ones, drawn at random, and it has {trusted:,}. "
             + (_remedies(more, trusted, is_classifier) if is_adjustable else f"{more}.")
