@@ -27,6 +27,7 @@ _UNSEEN_HOURS_FACTOR = 5
 _MOST_PER_DAY, _MOST_SCORES = 500, 20_000
 _MARGIN_WITHOUT_ALERTS = 0.25
 """Half of what a classifier's score has above its threshold."""
+_FEW_ALERTS = 20
 
 
 class BaselineLearner:
@@ -34,10 +35,14 @@ class BaselineLearner:
 
     def __init__(self) -> None:
         self._store, self._held_back = Store(), Store()
+        self._quiet_flows, self._shortfall = 0, 0.0
 
     def feed(self, connections: pl.DataFrame, rows: pl.Series, margins: Scores) -> None:
         """Add a block of flows. The arguments are those of `Engine.feed`."""
         self._store.add(with_hosts(records(connections, rows, margins)))
+        quiet = margins[margins <= 0]
+        self._quiet_flows += len(quiet)
+        self._shortfall -= float(quiet.sum())
 
     def feed_held_back(self, connections: pl.DataFrame, rows: pl.Series, margins: Scores) -> None:
         """Add flows that may not make anything usual. Their incidents still count in a day's."""
@@ -50,10 +55,11 @@ class BaselineLearner:
 
     def baseline(self) -> Baseline | None:
         """None if no flow had a time and both addresses."""
-        return learn(self._store, self._held_back)
+        least = self._shortfall / max(self._quiet_flows, 1) / 2
+        return learn(self._store, self._held_back, float(f"{least:.2g}"))  # Alike in any order.
 
 
-def learn(store: Store, held_back: Store | None = None) -> Baseline | None:
+def learn(store: Store, held_back: Store | None = None, least_margin: float = 0) -> Baseline | None:
     """The baseline of the flows in a store, or None if it is empty.
 
     Every day has odd hosts such as those that were `held_back`, so the threshold must leave room
@@ -71,7 +77,8 @@ def learn(store: Store, held_back: Store | None = None) -> Baseline | None:
     windows = Windows(length * 60, minutes[0] * 60 % DAY_SECONDS)
     has_many = _has_many_sources(store)
     held_back = held_back if held_back and has_many else Store()
-    counts, margin = store.counts(windows), _typical_margin(flows, held_back.scan())
+    counts = store.counts(windows)
+    margin = _typical_margin(flows, held_back.scan(), least_margin)
     observations, common = _observe(store, windows, counts, margin, has_many)
 
     has_days = windows.seconds == DAY_SECONDS
@@ -155,17 +162,19 @@ def _is_within_share() -> pl.Expr:
     return pl.col("source").is_null() | (2 * own <= rank.clip(DEFAULT_PER_DAY))
 
 
-def _typical_margin(flows: pl.LazyFrame, held_back: pl.LazyFrame) -> float:
+def _typical_margin(flows: pl.LazyFrame, held_back: pl.LazyFrame, least: float) -> float:
     """The median of the highest margins of the pairs of hosts with alerts.
 
-    A source that was held back counts once, so that it cannot make its own alerts typical.
+    A source that was held back counts once, so that it cannot make its own alerts typical. A few
+    alerts that barely pass the threshold would make every later one look strong. So then the result
+    is no less than `least`: half of how far the other flows stay under the threshold.
     """
     highest = pl.concat(
         some.filter(pl.col("margin") > 0).group_by(unit=unit).agg(pl.col("margin").max())
         for some, unit in [(flows, key("source", "destination")), (held_back, key("source"))]
     )
-    margin = _streamed(highest.select(pl.col("margin").median())).item()
-    return float(margin or _MARGIN_WITHOUT_ALERTS)
+    margin, alerts = _streamed(highest.select(pl.col("margin").median(), pl.len())).row(0)
+    return float(max(margin or _MARGIN_WITHOUT_ALERTS, least * (alerts < _FEW_ALERTS)))
 
 
 def _streamed(query: pl.LazyFrame) -> pl.DataFrame:
