@@ -282,9 +282,10 @@ def test_a_flood_of_15_distinct_flows_is_enough(quick_audit, no_campaigns, cli, 
     assert "&lt;b&gt;scanner" in page
     assert SCANNER not in page
 
-    # The audit held a sample, and its model has the baseline of every row.
-    shipped, trained = fortinids.load(tmp_path / "out" / "model.fnids"), fortinids.train(LOG)
-    assert shipped.baseline.flows == len(LOG)
+    # The audit held a sample, and its model has the baseline of every row that `train` uses.
+    shipped = fortinids.load(tmp_path / "out" / "model.fnids")
+    trained = fortinids.train(LOG, max_rows=2000)
+    assert shipped.baseline.flows == trained.baseline.flows > 2000
     assert shipped.baseline.tails["ports"] == trained.baseline.tails["ports"]
     assert shipped.patterns is not None
 

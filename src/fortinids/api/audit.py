@@ -30,6 +30,7 @@ from fortinids.studies.recommend import MEASURES, RECOMMENDED, describe, recomme
 from fortinids.studies.run import Run
 from fortinids.studies.runner import Progress
 from fortinids.studies.spec import load_spec
+from fortinids.training.fitting import with_held_back
 from fortinids.training.inputs import read_attacks, read_test, read_with_trusted, simulated_attacks
 from fortinids.training.splitting import MIN_ROWS_PER_CLASS, joined
 from fortinids.training.threshold_checks import check_threshold
@@ -261,6 +262,7 @@ def _audit(
             about["repairs"] = {n: model.training[f"{n}_rows"] for n in ("dropped", "relabelled")}
         else:
             about["suspects"] = _suspects(model, own)
+        model = with_held_back(model, own, final.trial.recipe, Context(run.seed))
         shipped = with_baselines(model, own, given.sources, Context(run.seed))
         summary = publish(run, results, own, given.test, about, shipped.to_bytes())
         return Audit(run.folder.path, results, summary)

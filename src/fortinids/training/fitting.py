@@ -13,6 +13,7 @@ from fortinids.detectors.thresholds import EVEN_ODDS, conformal_threshold
 from fortinids.errors import TooFewRows
 from fortinids.features.encoder import Encoder, Impute
 from fortinids.features.rows import Rows
+from fortinids.flows import Flows
 from fortinids.internal.arrays import Indices, Mask, Scores
 from fortinids.model import Model
 from fortinids.model.families import Families
@@ -109,6 +110,14 @@ def fit(
         rejected=~kept[: len(split.training)],
     )
     return _made_explainable(model, rows[kept], split, context) if explainable else model
+
+
+def with_held_back(model: Model, flows: Flows, recipe: Recipe, context: Context) -> Model:
+    """The model with what `fit` would hold back of these flows, which its file does not keep."""
+    screening = screen(Split.of(flows), recipe, None, context)
+    scores = model.suspicion(flows.features[screening.held["row"]])
+    held = screening.awaiting_verdicts(scores > model.threshold)
+    return replace(model, held_back=conversations_of(held, flows))
 
 
 def defender_of(
