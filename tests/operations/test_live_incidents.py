@@ -120,7 +120,7 @@ def test_a_new_model_goes_on_with_the_same_state(office_model):
         for n in range(40)
     ]
     retrained = fortinids.train(
-        zeek(pl.concat([hosts.office(0, count=1000), *scans])), max_rows=2000
+        zeek(pl.concat([hosts.office(0, count=1000), *scans])), max_rows=2000, defences="none"
     )
     assert "port-scan" not in fortinids.incidents(retrained, LOG, per_day=1).table["kind"]
     add(beacon[300:])

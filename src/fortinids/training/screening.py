@@ -98,7 +98,7 @@ def screen(split: Split, recipe: Recipe, previous: Model | None, context: Contex
     weeks = precedents.retrainings_held(points, candidates)
     flagged &= ~precedents.releases(weeks)
     suspect = distant | flagged
-    _check_enough_is_left(flows, suspect, rate if recipe.false_alarm_rate else None)
+    _check_enough_is_left(flows, suspect, flagged, rate if recipe.false_alarm_rate else None)
 
     order, allowed = rng.permutation(np.flatnonzero(suspect)), allowances.allowance(suspect)
     group = allowances.groups_over(allowed, suspect)
@@ -150,11 +150,17 @@ def _space_of(flows: Flows, flagged: Mask) -> Space:
     return Space.of([flows.features if flagged.mean() > 0.9 else flows.features.filter(~flagged)])
 
 
-def _check_enough_is_left(flows: Flows, suspect: Mask, rate: float | None) -> None:
+def _check_enough_is_left(flows: Flows, suspect: Mask, flagged: Mask, rate: float | None) -> None:
     left = int((~suspect).sum())
     if suspect.any() and left < (2 * fewest_calibration_rows(rate) if rate else MIN_ROWS_TO_TRAIN):
+        why = (
+            "the previous model's alerts are held back. Add flows, or clear some with --verdicts. "
+            "If that model was for another network, leave out --previous."
+            if flagged.any()
+            else "the traffic that other hosts do not send, such as a flood, is held back. Train "
+            "on a calmer log. If that traffic is normal, give `train` --defence none."
+        )
         raise TooFewRows(
             f"{flows.account.source}: only {left:,} of its {len(flows):,} normal flows are left "
-            "once the previous model's alerts are held back. Add flows, or clear some with "
-            "--verdicts. If that model was for another network, leave out --previous."
+            f"once {why}"
         )
