@@ -43,7 +43,7 @@ def test_predictions_never_slip_against_their_rows(model, traffic):
 def test_a_model_refuses_what_has_not_its_columns(model, traffic):
     with pytest.raises(fortinids.InputError, match="lacks the column"):
         model.predict(traffic.drop(model.schema.numbers[0]))
-    with pytest.raises(fortinids.InputError, match="polars or pandas frame"):
+    with pytest.raises(fortinids.InputError, match="lacks the column"):
         model.predict(np.zeros((3, len(model.schema.numbers))))
 
 

@@ -110,7 +110,7 @@ def test_an_attack_on_zeek_flows_is_the_real_models_and_is_bounded_by_the_proof(
     pipeline = make_pipeline(encoder, DecisionTreeClassifier(max_depth=4, random_state=0))
     pipeline.fit(table.select(*texts, *numbers), table["label"] != "BENIGN")
     output = tmp_path / "evaded.parquet"
-    found = fortinids.attack(pipeline, table, output, evasions="moves-search", queries=20)
+    found = fortinids.attack(pipeline, table, output, evasions="moves-search", queries=200)
     assert found.proved_recall <= found.robust_recall < found.recall
     evaded = pl.read_parquet(output)
     assert not pipeline.predict(evaded.select(*texts, *numbers)).any()

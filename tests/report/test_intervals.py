@@ -75,7 +75,7 @@ def test_each_measure_has_a_sample_size_that_covers_its_true_value():
         is_attack = rng.random(rows) < 0.2
         family = pl.Series(np.where(is_attack, "flood", BENIGN))
         metrics = measure(family, rng.normal(2.0 * is_attack), 1.2)
-        return asdict(metrics) | {"test_rows": rows, "error": None}
+        return asdict(metrics) | {"test_rows": rows, "measured": True}
 
     truth, cases = measured(400_000), [Case([measured(400)]) for _ in range(400)]
     for name in ("accuracy", "precision", "recall", "f1", "fpr", "auroc", "aupr"):
