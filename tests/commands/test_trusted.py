@@ -6,6 +6,7 @@ from support import plain_table
 
 import fortinids
 from fortinids import InputError
+from fortinids.internal.text import percent
 from fortinids.training import Protocol, split
 from fortinids.training.inputs import read_with_trusted
 from fortinids.training.splitting import joined
@@ -56,6 +57,8 @@ def test_copies_of_trusted_rows_are_never_tested_on(unlabelled):
 def test_an_unlabelled_audit_ships_a_model_that_the_review_defends(quick_audit, tmp_path):
     audit = fortinids.audit(UNLABELLED, tmp_path, trusted=reviewed("benign"), seeds=1)
     assert audit.summary["recommended"]["defence"].startswith("contrast + ")
+    low, high = map(percent, audit.summary["recommended"]["contamination_range"])
+    assert f"between {low} and {high} of your traffic" in audit.report.read_text()
     assert fortinids.evaluate(audit.model, LOG.tail(1000)).auroc > 0.8
 
 

@@ -253,6 +253,7 @@ def _audit(
         about["requirements"] = [wanted.check(gated) for wanted in requirements]
         own, model = given.flows, Model.from_file(io.BytesIO(file))
         check_threshold(model, own.account.source, is_adjustable=False)
+        about["recommended"]["contamination_range"] = model.training["contamination_range"]
         if per_day := benign_flows_per_day(own):
             about["recommended"]["benign_flows_per_day"] = per_day
             about["recommended"]["false_alarms_per_day"] = per_day * about["recommended"]["fpr"]
