@@ -41,6 +41,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 @every_page
 def test_the_page_runs(page, folder):
     environment = os.environ | {

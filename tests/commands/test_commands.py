@@ -81,6 +81,7 @@ def test_a_formula_in_a_flow_stays_text_in_csv(traffic, model_file, tmp_path):
     assert pl.read_csv(tmp_path / "s.csv")["Flow ID"].to_list() == ["'=cmd()", "-"]
 
 
+@pytest.mark.long
 def test_one_seed_gives_one_file_in_fresh_processes(traffic_file, tmp_path):
     def trained(seed):
         options = (

@@ -115,6 +115,7 @@ def test_a_flow_with_an_unreadable_cell_is_scored_and_marked(zeek_model, tmp_pat
 
 
 @pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.long
 def test_reasons_name_the_feature_that_is_odd(name):
     model = fortinids.train(plain_table(900), detector=name, options=quick(name), defences="none")
     flows = pl.DataFrame({"bytes": [700, 60_000], "seconds": 0.5, "proto": "tcp"})

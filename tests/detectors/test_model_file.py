@@ -14,6 +14,7 @@ from fortinids.detectors import DETECTORS
 
 
 @pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.long
 def test_a_saved_model_scores_alike_in_a_new_process(name, tmp_path):
     table = plain_table(600)
     table.write_parquet(tmp_path / "flows.parquet")

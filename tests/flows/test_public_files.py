@@ -38,6 +38,7 @@ TOO_SMALL = {443, 299, 127, 50, 34, 163, 16}
 
 
 @pytest.mark.parametrize(("pattern", "dialect", "rows", "benign"), FILES)
+@pytest.mark.long
 def test_a_file_needs_no_options(real_data, pattern, dialect, rows, benign):
     if ".pcap" in pattern:
         pytest.importorskip("nfstream")

@@ -67,6 +67,7 @@ def assert_same(found, expected):
     )
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_local_results_and_each_worker_gets_the_flows_once(
     cluster, traffic, tmp_path
 ):

@@ -100,6 +100,7 @@ def test_the_test_rows_stay_the_same_and_the_report_has_the_papers_figures(traff
     )
 
 
+@pytest.mark.long
 def test_clean_nsl_kdd_is_within_two_points_of_the_paper(real_data):
     published = {
         "alad": 89.4,

@@ -84,6 +84,7 @@ def assert_is_complete(folder, expected):
     assert not list(folder.rglob("*.partial"))
 
 
+@pytest.mark.long
 def test_kills_at_twenty_writes_and_one_while_workers_run(tmp_path, expected):
     kept = {}
 
