@@ -25,11 +25,6 @@ class ByFamily:
         return ratio(sum(family.recall for family in self.families.values()), len(self.families))
 
     @property
-    def worst_family(self) -> str | None:
-        """The family with the lowest recall. Of several, the largest."""
-        return min(self.families, key=lambda name: self.families[name].recall, default=None)
-
-    @property
     def worst_family_recall(self) -> float | None:
         return min((family.recall for family in self.families.values()), default=None)
 
