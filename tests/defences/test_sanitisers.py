@@ -121,6 +121,7 @@ def test_an_exact_trigger_is_dropped_without_trusted_rows():
 
 def test_the_cluster_filter_weakens_a_backdoor():
     plain, defended = compared("cluster-filter", STAMPED, protocol={"trusted_rows": 0})
+    assert plain["backdoor_success"] > 0.2
     assert defended["backdoor_success"] < 0.6 * plain["backdoor_success"]
 
 

@@ -106,7 +106,8 @@ def test_the_rate_that_the_refusal_offers_is_delivered(labelled):
     model = fortinids.train(traffic, trusted=trusted, false_alarms=0.02)
     found = fortinids.evaluate(model, plain_table(3000, seed=2))
     assert model.training["false_alarms"] == 0.02
-    assert found.recall > 0.7  # A threshold from the poisoned flows would leave under 0.2.
+    # A threshold from the poisoned flows would leave under 0.2.
+    assert found.recall > (0.7 if labelled else 0.97)
     assert found.fpr < 0.02 + 3 * sampling_error(0.02, model.training["calibration_rows"])
 
 
