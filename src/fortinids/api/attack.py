@@ -180,7 +180,7 @@ def attack(
         attack_rows=len(attacks),
         skipped=dict(found.account.skipped),
         unreadable=dict(+found.account.unreadable),
-        families=result.family_table,
+        families=result.family_table(),
         evasions={c.name: under.metrics.recall or 0 for c, under in result.evasions.items()},
         recall_by_budget=[
             {"budget": share, "recall": recall, "proved_recall": proved}

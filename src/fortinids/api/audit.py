@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -245,20 +246,23 @@ def _audit(
         compared = beside(final.trial, given.model, flows) if given.model else []
         # These trials are the longest, so they start first, and the others run beside them.
         longest = [entry.trial for entry in (final, *compared)]
-        file = runner.run([*longest, *trials])[final.trial].model or b""
+        own, detector = given.flows, final.trial.recipe.detector
+        incidents = cache(
+            lambda: audit_incidents(own, given.sources, given.attacks, detector, run.seed)
+        )
+        file = runner.run([*longest, *trials], meanwhile=incidents)[final.trial].model or b""
         results = runner.results([*compared, *entries, final])
         gated = about["recommended"] = describe(results.filter(experiment=RECOMMENDED))
         if given.model:
             gated = about["your_model"] = describe_beside(results, given.model)
         about["requirements"] = [wanted.check(gated) for wanted in requirements]
-        own, model = given.flows, Model.from_file(io.BytesIO(file))
+        model = Model.from_file(io.BytesIO(file))
         check_threshold(model, own.account.source, is_adjustable=False)
         about["recommended"]["contamination_range"] = model.training["contamination_range"]
         if per_day := benign_flows_per_day(own):
             about["recommended"]["benign_flows_per_day"] = per_day
             about["recommended"]["false_alarms_per_day"] = per_day * about["recommended"]["fpr"]
-        detector = final.trial.recipe.detector
-        about["incidents"] = audit_incidents(own, given.sources, given.attacks, detector, run.seed)
+        about["incidents"] = incidents()
         if own.is_labelled:
             about["repairs"] = {n: model.training[f"{n}_rows"] for n in ("dropped", "relabelled")}
         else:

@@ -10,14 +10,13 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Parameter
 
 from fortinids import FortiNIDSError, InputError, __version__
+from fortinids.internal.garbage import collect_garbage_less_often
 from fortinids.internal.signals import Terminated, raising_on_termination
 from fortinids.internal.text import printable
 from fortinids.io.outputs import NO_ROOM
 
 DONE, GATE_FAILED, BAD_INPUT, FAILED = 0, 1, 2, 3
 _BY_SIGNAL = 128  # A shell adds the number of the signal to this.
-# Imports make many objects and no garbage. Python's own limit has it search them again and again.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 # A command's file is imported only when it runs, which keeps --help quick.
 _COMMANDS = {
@@ -84,7 +83,7 @@ def main() -> None:
     """The `fortinids` program."""
     # A label may hold letters that the terminal's encoding lacks. Standard error does the same.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_garbage_less_often()
     with raising_on_termination():
         status = run(sys.argv[1:])
     gc.freeze()  # Spares the search for garbage as Python exits.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fortinids.detectors.base import probability
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
-from fortinids.detectors.trees.lightgbm import grow, quiet_and_repeatable
+from fortinids.detectors.trees.lightgbm import for_rows, grow
 from fortinids.features.rows import Rows
 from fortinids.internal.arrays import Mask, Matrix, Scores
 
@@ -32,10 +32,10 @@ class LabelModel:
         order = np.argsort(rng.random(len(x)) - rows.trusted)
         self._learners = np.sort(order[: _MOST_ROWS + rows.trusted.sum()])
         sample = x[self._learners] if len(self._learners) < len(x) else x
-        self._settings = _BOOSTING | quiet_and_repeatable(sample)
+        self._settings = for_rows(sample, _BOOSTING | {"max_bin": 127})
         self._settings |= {"objective": "cross_entropy", "learning_rate": 0.25}
         self._settings |= {"feature_pre_filter": False}
-        self._settings |= {"max_bin": 127, "bin_construct_sample_cnt": 2 * _SAMPLE_ROWS}
+        self._settings |= {"bin_construct_sample_cnt": 2 * _SAMPLE_ROWS}
         self._binned = lightgbm.Dataset(sample, np.zeros(len(sample)), params=self._settings)
 
     def predict(self, y: Mask, usable: Mask) -> Scores:

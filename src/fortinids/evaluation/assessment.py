@@ -105,9 +105,8 @@ class Assessment:
             found[f"worst_family_{name}"] = part.worst_family_recall if part else None
         return found
 
-    @property
-    def family_table(self) -> dict[str, FamilyUnderAttack]:
-        """Every recall of each family, from the largest family down."""
+    def family_table(self, *, with_twins: bool = True) -> dict[str, FamilyUnderAttack]:
+        """Every recall of each family, from the largest down. Finding twins takes a search."""
         robust, proof = self.robust, self.proof
         return {
             name: FamilyUnderAttack(
@@ -115,7 +114,7 @@ class Assessment:
                 family.recall,
                 robust.families[name].recall if robust else None,
                 proof.families[name].recall if proof else None,
-                proof.equal_to_benign.get(name, 0) if proof else None,
+                proof.equal_to_benign.get(name, 0) if proof and with_twins else None,
             )
             for name, family in self.metrics.families.items()
         }

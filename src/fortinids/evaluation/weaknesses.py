@@ -7,8 +7,9 @@ import numpy as np
 
 from fortinids.attacks.evasion.referee import Attempt
 from fortinids.attacks.moves import Moves
+from fortinids.attacks.moves.base import Amounts
 from fortinids.flows import Flows
-from fortinids.internal.arrays import Indices, Matrix
+from fortinids.internal.arrays import Indices, Matrix, Scores
 from fortinids.internal.text import percent
 from fortinids.model import Model
 from fortinids.model.explaining import attributions
@@ -16,7 +17,7 @@ from fortinids.model.explaining import attributions
 BUDGET_SHARES = (0, 0.01, 0.03, 0.1, 0.3, 1)
 _LEVELS = (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
 _SAMPLE_ROWS, _FEWEST_ROWS, _MOST_FAMILIES, _MOST_FEATURES = 200, 10, 6, 5
-_WORTH_TELLING = 0.05
+_ROWS_TO_CHOOSE, _WORTH_TELLING = 40, 0.05
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,16 @@ def _sample(rows: Indices) -> Indices:
 
 def _trick(model: Model, moves: Moves, x: Matrix, family: str, at_best: float) -> str:
     """The same one move for all of a family's flows: the smallest that does nearly the best."""
+
+    def hidden(x: Matrix, settings: Amounts) -> Scores:
+        rows, amounts = np.tile(x, (len(settings), 1)), np.repeat(settings, len(x), axis=0)
+        scores, _ = moves.worst(model.detector.suspicion, rows, amounts, model.threshold)
+        return np.asarray((scores <= model.threshold).reshape(-1, len(x)).mean(axis=1))
+
     settings = np.array([amounts for level in _LEVELS for amounts in moves.alone(level)])
-    rows, amounts = np.tile(x, (len(settings), 1)), np.repeat(settings, len(x), axis=0)
-    scores, _ = moves.worst(model.detector.suspicion, rows, amounts, model.threshold)
-    hidden = (scores <= model.threshold).reshape(-1, len(x)).mean(axis=1)
-    if hidden.max() < at_best / 2:
+    tried = hidden(x[:: len(x) // _ROWS_TO_CHOOSE + 1], settings)
+    chosen = settings[np.argmax(tried >= 0.9 * tried.max())]
+    if (share := hidden(x, chosen[None])[0]) < at_best / 2:
         return f"No single move hides many {family} flows, but a mix hides {percent(at_best)}."
-    at = int(np.argmax(hidden >= 0.9 * hidden.max()))
-    words = moves.describe(settings[at])
-    return f"{words[:1].upper()}{words[1:]} hides {percent(hidden[at])} of {family} flows."
+    words = moves.describe(chosen)
+    return f"{words[:1].upper()}{words[1:]} hides {percent(share)} of {family} flows."

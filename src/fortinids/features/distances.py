@@ -77,9 +77,12 @@ def kmeans_plus_plus(
     """
     chosen: list[int] = []
     squares = np.full(len(points), 1e30) if squares is None else squares
-    while len(chosen) < count and squares.any():
-        chosen.append(rng.choice(len(points), p=squares / squares.sum()))
-        squares = np.minimum(squares, _squared_norms(points - points[chosen[-1]]))
+    columns = points.T[np.ptp(points, axis=0) > 0]  # Long rows of numbers are quicker to sum.
+    offsets = np.empty_like(columns)
+    while len(chosen) < count and (totals := squares.cumsum())[-1]:
+        chosen.append(int(totals.searchsorted(rng.random() * totals[-1], side="right")))
+        np.subtract(columns, columns[:, chosen[-1], None], out=offsets)
+        squares = np.minimum(squares, _squared_norms(offsets.T))
     return np.array(chosen)
 
 

@@ -45,8 +45,9 @@ def free_cores(wanted: int) -> int:
 def in_threads(work: Callable[[slice], None], rows: int, block_rows: int) -> None:
     """Call `work` on each block of so many rows, on all cores. It must release the GIL to gain."""
     blocks = [slice(start, start + block_rows) for start in range(0, rows, block_rows)]
-    if len(blocks) == 1:
-        work(blocks[0])
+    if len(blocks) <= 1 or cores() == 1:
+        for block in blocks:
+            work(block)
         return
     # BLAS's own threads spin while they wait for each other, which is ruinous on a busy machine.
     with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:

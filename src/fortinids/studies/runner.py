@@ -42,7 +42,7 @@ class Schedule:
 
     def _steal(self) -> deque[Trial]:
         longest = max(self._current.values(), key=len, default=deque())
-        return deque(reversed([longest.pop() for _ in range((len(longest) + 1) // 2)]))
+        return deque(reversed([longest.pop() for _ in range(len(longest) // 2 or len(longest))]))
 
 
 class Runner:
@@ -63,8 +63,16 @@ class Runner:
         outcomes = self.run([entry.trial for entry in entries])
         return tabulate(entries, outcomes, self._store.key, among or entries)
 
-    def run(self, trials: Sequence[Trial], still_to_come: int = 0) -> dict[Trial, Outcome]:
-        """The outcomes, in the order given. Only the trials that are not stored are run."""
+    def run(
+        self,
+        trials: Sequence[Trial],
+        still_to_come: int = 0,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> dict[Trial, Outcome]:
+        """The outcomes, in the order given. Only the trials that are not stored are run.
+
+        This process does what is for `meanwhile` once the first trials have started, if any do.
+        """
         outcomes = self._outcomes
         stored = {trial: self._store.get(trial) for trial in trials if trial not in outcomes}
         goal = len(outcomes) + len(stored)
@@ -78,6 +86,9 @@ class Runner:
             if len(outcomes) == goal:
                 return {trial: outcomes[trial] for trial in trials}
             self._hand_out(schedule, running)
+            if meanwhile:
+                meanwhile()
+                meanwhile = None
             if not running:
                 time.sleep(_LOOK_FOR_WORKERS_SECONDS)
             for future in wait(running, _LOOK_FOR_WORKERS_SECONDS, FIRST_COMPLETED).done:

@@ -121,10 +121,14 @@ def minimised(
         rows = np.flatnonzero((amounts * factors != amounts).any(axis=1))
         amounts[rows[evades(rows, amounts[rows] * factors)]] *= factors
 
-    for level in _SIMPLE_LEVELS:
-        for simple in moves.alone(level):
-            rows = np.flatnonzero(moves.cost(amounts) > moves.cost(simple[None]))
-            amounts[rows[evades(rows, np.tile(simple, (len(rows), 1)))]] = simple
+    simple = np.array([one for level in _SIMPLE_LEVELS for one in moves.alone(level)])
+    simple = simple[np.argsort(moves.cost(simple), kind="stable")]
+    calls = min(len(simple) * len(amounts) // _ROWS_PER_CALL + 1, len(simple))
+    for some in np.array_split(simple, calls):
+        rows, tried = np.nonzero(moves.cost(amounts)[:, None] > moves.cost(some))
+        works = evades(rows, some[tried])
+        hidden, cheapest = np.unique(rows[works], return_index=True)
+        amounts[hidden] = some[tried[works][cheapest]]
     for alone in np.eye(len(paid), dtype=bool):
         reduce_by(np.where(alone, 0.0, 1))
     for factor in (1 / 16, 1 / 4, 1 / 2, 3 / 4):

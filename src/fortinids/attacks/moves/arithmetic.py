@@ -1,32 +1,42 @@
 """Statistics of packets that are known only by their statistics."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
 
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.spans import Span
+from fortinids.internal.compiled import elementwise
 
 _ROUNDING, _TINY = 1e-6, 1e-300
+_FIELDS = attrgetter("count", "total", "squares", "minimum", "maximum")
 
 
 def per(amount: Values, units: Values) -> Values:
     """A ratio of arrays or of spans, or 0 where there is nothing to divide by."""
     if isinstance(units, Span):
         return Span.of(amount).per(units)
-    return amount * (units > 0) / np.maximum(units, _TINY)
+    return _ratio(amount, units)
 
 
-def rescaled(value: Values, before: Values, after: Values) -> Values:
+@elementwise
+def _ratio(amount: float, units: float) -> float:
+    return (amount if units > 0 else 0.0) / max(units, _TINY)
+
+
+@elementwise
+def rescaled(value: float, before: float, after: float) -> float:
     """A column's value, changed as its formula changes.
 
     Builds of a tool differ in their formulas. Where ours gives the old value, this gives the exact
     new one; where not, it keeps the build's own proportion. No move changes nothing.
     """
-    proportion = np.where((before > 0) & (value > 0), per(value, before), 1)
-    return np.where(after == before, value, after * proportion)
+    is_known = (before > 0) & (value > 0)
+    proportion = (value if is_known else 1.0) / (max(before, _TINY) if is_known else 1.0)
+    return value if after == before else after * proportion
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Moments:
         return np.sqrt(per(np.maximum(self.squares, 0), self.count - 1))
 
     def where(self, applies: Values, otherwise: Self) -> Self:
-        pairs = ((getattr(self, f.name), getattr(otherwise, f.name)) for f in fields(self))
+        pairs = zip(_FIELDS(self), _FIELDS(otherwise), strict=True)
         return type(self)(*(np.where(applies, ours, theirs) for ours, theirs in pairs))
 
     def plus(self, amount: Values) -> Self:

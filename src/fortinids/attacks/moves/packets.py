@@ -34,6 +34,8 @@ from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 
 _USUAL_OPTIONS = 12
 _ROWS_IN_CACHE = 3000
+_ROWS_WORTH_TWO_PASSES = 500
+"""A pass has a fixed cost, which fewer rows do not repay by the pieces that it rules out."""
 
 
 @dataclass(frozen=True)
@@ -197,14 +199,17 @@ class PacketMoves(Moves):
         tables = self.entries, self.layout, self.turning
         return bounds_of(x, *tables, self.sensor, self.attacker, rule)
 
+    def _planned(self, x: Matrix, amounts: Amounts) -> tuple[Records, Sensor, Traffic, Change]:
+        records = Records(x, self.layout)
+        sensor = self.sensor(records)
+        traffic = likely_traffic(records, sensor.per_second)
+        return records, sensor, traffic, Change.of(amounts.T.copy(), self.attacker, sensor, traffic)
+
     def _piece(self, x: Matrix, amounts: Amounts, nth: Indices) -> tuple[Matrix, Indices]:
         """The `nth` piece of each row, and how many pieces the row has."""
         moved, counts = np.empty_like(x), np.empty(len(x), np.intp)
         for rows in np.array_split(np.arange(len(x)), len(x) // _ROWS_IN_CACHE + 1):
-            records = Records(block := x[rows], self.layout)
-            sensor = self.sensor(records)
-            traffic = likely_traffic(records, sensor.per_second)
-            change = Change.of(amounts[rows].T.copy(), self.attacker, sensor, traffic)
+            records, sensor, traffic, change = self._planned(block := x[rows], amounts[rows])
             counts[rows] = count = count_pieces(traffic, change, sensor)
             piece = Piece.cut(traffic, change, sensor, count, nth[rows])
             disguised = Disguised(records, sensor, traffic, piece, self.header(records, traffic))
@@ -220,10 +225,10 @@ class PacketMoves(Moves):
     def _lead(self, x: Matrix, amounts: Amounts) -> tuple[Matrix, Indices]:
         return self._piece(x, amounts, np.zeros(len(x), np.intp))
 
-    def _others(self, x: Matrix, amounts: Amounts, counts: Indices) -> Pieces:
-        """All but the lead piece, of rows with so many pieces."""
-        row = np.repeat(np.arange(len(x)), counts - 1)
-        nth = 1 + np.arange(len(row)) - np.searchsorted(row, row)
+    def _from(self, first: int, x: Matrix, amounts: Amounts, counts: Indices) -> Pieces:
+        """The pieces from the `first` on, of rows with so many pieces. The lead is the 0th."""
+        row = np.repeat(np.arange(len(x)), counts - first)
+        nth = first + np.arange(len(row)) - np.searchsorted(row, row)
         return Pieces(row, self._piece(x[row], amounts[row], nth)[0])
 
     def apply(self, x: Matrix, amounts: Amounts) -> Matrix:
@@ -232,11 +237,8 @@ class PacketMoves(Moves):
         return self._lead(x, unturned)[0]
 
     def pieces(self, x: Matrix, amounts: Amounts) -> Pieces:
-        lead, counts = self._lead(x, amounts)
-        others = self._others(x, amounts, counts)
-        row = np.concatenate([np.arange(len(x)), others.row])
-        order = np.argsort(row, kind="stable")
-        return Pieces(row[order], np.vstack([lead, others.x])[order])
+        _, sensor, traffic, change = self._planned(x, amounts)
+        return self._from(0, x, amounts, count_pieces(traffic, change, sensor).astype(np.intp))
 
     def worst(
         self,
@@ -245,14 +247,21 @@ class PacketMoves(Moves):
         amounts: Amounts,
         enough: Scores | float = np.inf,
     ) -> tuple[Scores, Matrix]:
-        found, counts = self._lead(x, amounts)
-        scores = np.array(score(found))
-        if ((counts := np.where(scores > enough, 1, counts)) > 1).any():
-            row, others = self._others(x, amounts, counts)
-            answers = score(others)
-            np.maximum.at(scores, row, answers)
-            is_worst = answers == scores[row]
-            found[row[is_worst]] = others[is_worst]
+        if not len(x):
+            return np.zeros(0), x
+        if len(x) < _ROWS_WORTH_TWO_PASSES:
+            found, scores = x.copy(), np.full(len(x), -np.inf)
+            row, unscored = self.pieces(x, amounts)
+        else:
+            found, counts = self._lead(x, amounts)
+            scores = np.array(score(found))
+            if ((counts := np.where(scores > enough, 1, counts)) == 1).all():
+                return scores, found
+            row, unscored = self._from(1, x, amounts, counts)
+        answers = score(unscored)
+        np.maximum.at(scores, row, answers)
+        is_worst = answers == scores[row]
+        found[row[is_worst]] = unscored[is_worst]
         return scores, found
 
     def cost(self, amounts: Amounts) -> Scores:

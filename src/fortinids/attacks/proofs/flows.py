@@ -49,10 +49,15 @@ class FlowProver:
         for witness in range(len(self.moves.witnesses)):
             for rows in _batches(np.flatnonzero(is_open)):
                 row, low, high = self.moves.bounds(self.x[rows], witness)
-                is_safe = self.trees.search(low, high, self.threshold, row, steps).is_safe
-                is_proved[rows] = np.bincount(row, ~is_safe, len(rows)) == 0
+                place, holds = np.arange(len(row)) - row.searchsorted(row), np.ones(len(rows), bool)
                 # Each witness has the same first box, that of the flow in one piece.
-                is_open[rows] = ~is_proved[rows] & is_safe[row.searchsorted(np.arange(len(rows)))]
+                for nth in range(min(witness, 1), place.max() + 1):
+                    boxes = (place == nth) & holds[row]
+                    found = self.trees.search(low[boxes], high[boxes], self.threshold, steps=steps)
+                    holds[row[boxes]] = found.is_safe
+                    is_open[rows] &= holds | (nth > 0)
+                is_proved[rows] = holds
+                is_open[rows] &= ~holds
         return is_proved
 
     def counter_examples(self, rows: Indices, rng: np.random.Generator) -> Regions:

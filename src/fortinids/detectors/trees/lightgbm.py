@@ -1,10 +1,12 @@
 """LightGBM (Ke et al., 2017), the default classifier."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from fortinids.detectors.base import shares
@@ -14,15 +16,18 @@ from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import free_cores
 from fortinids.internal.settings import Count, Rate, Size
 
-_CELLS_PER_THREAD = 4_000_000  # With less to do, another thread only adds waiting.
+_CELLS_PER_THREAD = 2_000_000  # With less to do, another thread only adds waiting.
+_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 64, 63, 255
+_TREE_FIELDS = "split_feature", "threshold", "left_child", "right_child", "leaf_value"
 
 
 @dataclass(kw_only=True, eq=False)
 class LightGBM(TreeClassifier):
     """Boosted trees on binned columns.
 
-    The library's defaults, except for `l2`: without a penalty, a leaf that holds a few rows of
-    a rare class can take a huge value and undo the fit.
+    The library's defaults, with two exceptions. Without the penalty `l2`, a leaf that holds a few
+    rows of a rare class can take a huge value and undo the fit. And under 16,000 rows there are
+    fewer bins, which is up to twice as fast and no less accurate.
     """
 
     kind = "LightGBM"
@@ -60,11 +65,10 @@ def boost(
     import lightgbm
 
     rows = lightgbm.Dataset(x, np.asarray(y, np.float32), weight=weights)
-    settings = settings | quiet_and_repeatable(x)
+    train = partial(lightgbm.train, for_rows(x, settings), rows, rounds, keep_training_booster=True)
     if history is None:
-        return lightgbm.train(settings, rows, rounds)
-    record = lightgbm.record_evaluation(history)
-    return lightgbm.train(settings, rows, rounds, valid_sets=[rows], callbacks=[record])
+        return train()
+    return train(valid_sets=[rows], callbacks=[lightgbm.record_evaluation(history)])
 
 
 def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
@@ -81,22 +85,38 @@ def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
     return tuple(Ensemble.of(trees[at::count]) for at in range(count))
 
 
-def quiet_and_repeatable(x: Matrix) -> dict[str, Any]:
-    """LightGBM's parameters for a silent fit whose trees do not depend on the number of cores."""
-    threads = free_cores(x.size // _CELLS_PER_THREAD + 1)
-    return {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbosity": -1}
+def for_rows(x: Matrix, settings: dict[str, Any]) -> dict[str, Any]:
+    """The `settings` of a silent fit on these rows, whose trees do not depend on the cores."""
+    bins = min(max(len(x) // _ROWS_PER_BIN, _FEWEST_BINS), settings.get("max_bin", _MOST_BINS))
+    return settings | {
+        "max_bin": bins,
+        "num_threads": free_cores(x.size // _CELLS_PER_THREAD + 1),
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbosity": -1,
+    }
 
 
 def _trees_of(booster: Any) -> list[Tree]:
-    return [_flatten(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
+    """Read from the model's text, which takes a tenth of the time of its JSON."""
+    text = booster.model_to_string()
+    fields = (re.findall(f"\n{name}=(.*)", text) for name in _TREE_FIELDS)
+    trees = zip(*fields, strict=True)
+    return [_tree(*(np.array(line.split(), float) for line in lines)) for lines in trees]
 
 
-def _flatten(root: dict[str, Any]) -> Tree:
-    nodes, rows = [root], []
-    for node in nodes:
-        if "leaf_value" in node:
-            rows.append((0, 0.0, -1, -1, node["leaf_value"]))
-        else:
-            rows.append((node["split_feature"], node["threshold"], len(nodes), len(nodes) + 1, 0.0))
-            nodes += node["left_child"], node["right_child"]
-    return Tree(*map(np.array, zip(*rows, strict=True)))
+def _tree(feature: Scores, threshold: Scores, left: Scores, right: Scores, value: Scores) -> Tree:
+    """The text lists splits and leaves apart, and writes the nth leaf as a child ~n."""
+
+    def per_node(of_splits: Scores, of_leaves: int) -> NDArray[Any]:
+        return np.append(of_splits, np.full(len(value), of_leaves))
+
+    def nodes(children: Scores) -> Indices:
+        return per_node(np.where(children < 0, len(feature) - 1 - children, children), -1).astype(
+            int
+        )
+
+    values = np.append(np.zeros(len(feature)), value)
+    return Tree(
+        per_node(feature, 0).astype(int), per_node(threshold, 0), nodes(left), nodes(right), values
+    )
