@@ -12,12 +12,16 @@ from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix
 from fortinids.internal.settings import Settings
 
 Impute = Literal["median", "mean"]
-MAX_VALUES = 100
+MAX_VALUES, MAX_RANKED_VALUES = 100, 250
+MAX_ONE_HOT_COLUMNS = 300
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 2**25, 8192, 200_000
 
 
 class Encoder(Settings):
-    """Numbers keep their units. Each value of a category gets a column of 0 and 1."""
+    """Numbers keep their units. Each value of a category gets a column of 0 and 1.
+
+    Where those columns would be too many to hold, the widest categories are `ranked` instead.
+    """
 
     numbers: dict[str, Annotated[float, Field(ge=-LARGEST_FLOAT, le=LARGEST_FLOAT)]]
     """Each column, with what stands in for its missing and infinite values."""
@@ -25,6 +29,8 @@ class Encoder(Settings):
     """Each column, with its commonest values. Any other value sets none of its columns."""
     others: bool = False
     """Whether each category has one more column, set by a value that is not listed."""
+    ranked: tuple[str, ...] = ()
+    """The categories that have one column in all, which holds one of their `ranks`."""
 
     @model_validator(mode="after")
     def _nothing_repeats(self) -> Self:
@@ -33,6 +39,8 @@ class Encoder(Settings):
                 raise ValueError(f"the column {name!r} is both a number and a category")
             if len(set(values)) < len(values):
                 raise ValueError(f"the column {name!r} lists a category twice")
+        if not self.categories.keys() >= set(self.ranked):
+            raise ValueError("a ranked column is no category")
         return self
 
     @classmethod
@@ -43,7 +51,7 @@ class Encoder(Settings):
 
         With `novelty` they stay, and unseen values are marked: a change is then what is sought.
         """
-        numbers, categories = {}, {}
+        numbers, by_count = {}, {}
         varies = False
         for column in features:
             if column.dtype == pl.String:
@@ -51,29 +59,54 @@ class Encoder(Settings):
                 if is_varied or novelty:
                     counts = column.drop_nulls().rename("value").value_counts()
                     common = counts.sort("count", "value", descending=[True, False])["value"]
-                    categories[column.name] = tuple(sorted(common.head(MAX_VALUES)))
-            elif len(known := column.drop_nans().cast(pl.Float64)):
+                    by_count[column.name] = tuple(common.head(MAX_RANKED_VALUES))
+            elif len(known := (values := column.to_numpy())[~np.isnan(values)].astype(float)):
                 varies |= (is_varied := known.min() != known.max())
                 if is_varied or novelty:
-                    numbers[column.name] = known.median() if impute == "median" else known.mean()
+                    numbers[column.name] = np.median(known) if impute == "median" else known.mean()
         if not varies:
             raise InputError(
                 "No column varies between the training rows, so nothing can be learnt."
             )
-        return cls(numbers=numbers, categories=categories, others=novelty)  # type: ignore[arg-type]
+        ranked = _too_wide({name: min(len(v), MAX_VALUES) for name, v in by_count.items()})
+        categories = {
+            name: values if name in ranked else tuple(sorted(values[:MAX_VALUES]))
+            for name, values in by_count.items()
+        }
+        return cls(numbers=numbers, categories=categories, others=novelty, ranked=ranked)
+
+    def width(self, category: str) -> int:
+        """How many columns of the matrix a category has."""
+        return 1 if category in self.ranked else len(self.categories[category]) + self.others
+
+    def ranks(self, category: str) -> Matrix:
+        """What stands for each value of a ranked category, then for any other, and for none.
+
+        The commonest has 1. With `others`, a new value lies far from all that are known.
+        """
+        count = len(self.categories[category])
+        return np.array([*range(1, count + 1), -count * self.others, 0], np.float32)
+
+    def places(self, category: str, x: Matrix) -> Indices:
+        """Which of a category's values each row has. The place after them stands for the rest."""
+        count, at = len(self.categories[category]), self.sources.index(category)
+        if category not in self.ranked:
+            return np.column_stack([x[:, at : at + count], np.full(len(x), 0.5)]).argmax(axis=1)
+        rank = np.rint(x[:, at])
+        return np.where((rank >= 1) & (rank <= count), rank - 1, count).astype(np.intp)
 
     @property
     def sources(self) -> list[str]:
         """For each column of the matrix, the column of the file that it comes from."""
-        widths = {name: len(values) + self.others for name, values in self.categories.items()}
-        return [*self.numbers, *(name for name, width in widths.items() for _ in range(width))]
+        return [*self.numbers, *(name for name in self.categories for _ in range(self.width(name)))]
 
     @property
     def names(self) -> tuple[str, ...]:
         """A name for each column of the matrix: a number's own, or such as "proto=tcp"."""
         names = list(self.numbers)
         for name, values in self.categories.items():
-            names += [f"{name}={value}" for value in values] + [f"{name}=(other)"] * self.others
+            one_hot = [f"{name}={value}" for value in values] + [f"{name}=(other)"] * self.others
+            names += [name] if name in self.ranked else one_hot
         return tuple(names)
 
     @property
@@ -105,9 +138,12 @@ class Encoder(Settings):
         x[:, :start] = numbers if start else 0
         for name, values in self.categories.items():
             codes = _codes(features[name], values)
-            rows = np.flatnonzero(codes < len(values) + self.others)
-            x[rows, start + codes[rows]] = 1
-            start += len(values) + self.others
+            if name in self.ranked:
+                x[:, start] = self.ranks(name)[codes]
+            else:
+                rows = np.flatnonzero(codes < self.width(name))
+                x[rows, start + codes[rows]] = 1
+            start += self.width(name)
         return x
 
     def decode(self, x: Matrix, features: pl.DataFrame) -> pl.DataFrame:
@@ -123,11 +159,19 @@ class Encoder(Settings):
             if name in self.numbers:
                 values = pl.Series(np.where(np.isfinite(x[:, own[0]]), x[:, own[0]], np.nan))
             else:
-                known = self.categories[name]
-                one_hot = np.column_stack([x[:, own[: len(known)]], np.full(len(x), 0.5)])
-                values = pl.Series([*known, None], dtype=pl.String).gather(one_hot.argmax(axis=1))
+                known = pl.Series([*self.categories[name], None], dtype=pl.String)
+                values = known.gather(self.places(name, x))
             columns.append(features[name].zip_with(pl.Series(~changed[:, own].any(axis=1)), values))
         return features.with_columns(columns)
+
+
+def _too_wide(widths: dict[str, int]) -> tuple[str, ...]:
+    """The widest categories, without which the others' columns are within the limit."""
+    narrow_first = sorted(widths, key=widths.__getitem__)
+    fitting = np.cumsum([widths[name] for name in narrow_first]) <= MAX_ONE_HOT_COLUMNS
+    # Categories of one width are all treated alike, and one of two values gains nothing.
+    narrowest = max(widths[narrow_first[fitting.sum()]], 3) if not fitting.all() else np.inf
+    return tuple(name for name, width in widths.items() if width >= narrowest)
 
 
 def _filled(column: pl.Series, value: float) -> pl.Series:
@@ -141,23 +185,31 @@ def _codes(column: pl.Series, values: tuple[str, ...]) -> Indices:
     return column.to_frame().select(listed.fill_null(len(values) + cell.is_null())).to_numpy()[:, 0]
 
 
+_Cell = tuple[int, float]
+"""A column of the matrix, and what to write there."""
+
+
 class SingleEncoder:
     """`Encoder.transform` for one flow, without the cost of a table."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._blank, start = np.zeros((1, len(encoder.sources)), np.float32), len(encoder.numbers)
         self._blank[0, :start] = list(encoder.numbers.values())
-        self._columns: list[tuple[dict[str, int], int | None]] = []
-        for values in encoder.categories.values():
-            other = start + len(values) if encoder.others else None
-            self._columns.append(({value: at for at, value in enumerate(values, start)}, other))
-            start += len(values) + encoder.others
+        self._cells: list[tuple[dict[str, _Cell], _Cell | None]] = []
+        for name, values in encoder.categories.items():
+            if name in encoder.ranked:
+                cells = [(start, rank) for rank in encoder.ranks(name).tolist()]
+            else:
+                cells = [(at, 1.0) for at in range(start, start + len(values) + 1)]
+            other = cells[len(values)] if encoder.others else None
+            self._cells.append((dict(zip(values, cells, strict=False)), other))
+            start += encoder.width(name)
 
     def __call__(self, numbers: Matrix, categories: Sequence[str | None]) -> Matrix:
         """The values come in the order of the encoder's columns."""
         x = self._blank.copy()
         np.copyto(x[0, : len(numbers)], numbers, where=~np.isnan(numbers))
-        for (listed, other), value in zip(self._columns, categories, strict=True):
-            if value is not None and (column := listed.get(value, other)) is not None:
-                x[0, column] = 1
+        for (listed, other), value in zip(self._cells, categories, strict=True):
+            if value is not None and (cell := listed.get(value, other)):
+                x[0, cell[0]] = cell[1]
         return x

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fortinids.features.encoder import Encoder
 from fortinids.flows.connections import named_as
 from fortinids.flows.dialects import DIALECTS
 from fortinids.internal.arrays import Mask, Matrix, Scores
@@ -150,33 +151,33 @@ class _Number:
 
 @dataclass(frozen=True)
 class _Category:
-    """A categorical feature, whose values have the encoded columns from `at` on."""
+    """A categorical feature, with the `mean` of the encoded benign flows."""
 
     name: str
-    at: int
-    values: tuple[str, ...]
+    encoder: Encoder
     mean: Matrix
 
     def stands_out(self, x: Matrix, others: Matrix) -> Mask:
         """Whether a value is rare, or else not the other flows'."""
-        own = self._by_value(x).argmax(axis=1)
-        differs: Mask = own != self._by_value(others).argmax(axis=1)
+        own = self.encoder.places(self.name, x)
+        differs: Mask = own != self.encoder.places(self.name, others)
         return differs | ~np.isin(own, self._common()[0])
 
     def usual(self, x: Matrix, others: Matrix, where: str) -> pl.Series:
-        options, (common, are_more) = pl.Series([*self.values, "none"]), self._common()
+        options = pl.Series([*self.encoder.categories[self.name], "none"])
+        common, are_more = self._common()
         at_large = ", ".join([*options.gather(common), *["..."] * are_more])
-        nearby = options.gather(self._by_value(others).argmax(axis=1)) + where
-        is_rare = ~np.isin(self._by_value(x).argmax(axis=1), common)
+        nearby = options.gather(self.encoder.places(self.name, others)) + where
+        is_rare = ~np.isin(self.encoder.places(self.name, x), common)
         return (f"{at_large}, but " + nearby).set(pl.Series(is_rare), at_large)
-
-    def _by_value(self, rows: Matrix) -> Matrix:
-        listed = rows[:, self.at : self.at + len(self.values)]
-        return np.column_stack([listed, 1 - listed.sum(axis=1)])
 
     def _common(self) -> tuple[list[int], bool]:
         """The places of the commonest values, and whether it takes more of them to be usual."""
-        shares = self._by_value(self.mean[None])[0]
+        values, at = len(self.encoder.categories[self.name]), self.encoder.sources.index(self.name)
+        if self.name in self.encoder.ranked:
+            return list(range(min(values, _MOST_USUAL_VALUES))), values > _MOST_USUAL_VALUES
+        listed = self.mean[at : at + values]
+        shares = np.append(listed, 1 - listed.sum())
         order = np.argsort(-shares, kind="stable")
         count = int(np.searchsorted(shares[order].cumsum(), _USUAL_SHARE)) + 1
         return order[: min(count, _MOST_USUAL_VALUES)].tolist(), count > _MOST_USUAL_VALUES
@@ -192,11 +193,9 @@ def _columns(model: Model, profile: Profile) -> list[_Number | _Category]:
         is_flag = {*profile.usual[:, at], *profile.edges[:, at]} <= {0, 1}
         low, high = profile.usual[:, at].tolist()
         columns.append(_Number(name, at, low, high, not is_flag and name not in ports))
-    sources = encoder.sources
-    for name, values in encoder.categories.items():
-        if name in sources:
-            columns.append(_Category(name, sources.index(name), values, profile.mean))
-    return columns
+    return columns + [
+        _Category(name, encoder, profile.mean) for name in encoder.categories if encoder.width(name)
+    ]
 
 
 def _is_visible(gap: Scores, size: Scores) -> Mask:

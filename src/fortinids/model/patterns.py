@@ -42,10 +42,11 @@ class Bins:
         edges = {name: _edges(features[name].to_numpy()) for name in encoder.numbers}
         categories = {}
         for name, values in encoder.categories.items():
+            counts = dict(features[name].rename("value").value_counts().rows())
             categories[name] = {
                 value: code
                 for code, value in enumerate(values, FIRST_CATEGORY)
-                if (features[name] == value).sum() >= _FEWEST_OF_A_CATEGORY
+                if counts.get(value, 0) >= _FEWEST_OF_A_CATEGORY
             }
         return cls(edges, categories)
 

@@ -29,10 +29,9 @@ def preprocessed(flows: Flows) -> Flows:
     """The flows with one-hot categories and min-max scaling, both learnt from all rows."""
     flows = _cleaned_cic(flows) if flows.schema.dialect == _CIC.name else flows
     encoder = Encoder.fit(flows.features)
-    values = [f"{name}={value}" for name, known in encoder.categories.items() for value in known]
     x = encoder.transform(flows.features).astype(np.float64)
     scaled = (x - x.min(axis=0)) / np.ptp(x, axis=0).clip(np.finfo(float).tiny)
-    features = pl.DataFrame(scaled.astype(np.float32), [*encoder.numbers, *values], orient="row")
+    features = pl.DataFrame(scaled.astype(np.float32), list(encoder.names), orient="row")
     return replace(flows, features=features)
 
 

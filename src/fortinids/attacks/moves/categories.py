@@ -7,6 +7,7 @@ import numpy as np
 
 from fortinids.attacks.moves.base import Values
 from fortinids.attacks.moves.spans import ANYTHING, Span
+from fortinids.features.encoder import MAX_RANKED_VALUES
 from fortinids.internal.arrays import Indices
 from fortinids.model.fitted.encoder import Vocabulary
 
@@ -41,6 +42,28 @@ class OneHot:
 
 
 @dataclass(frozen=True)
+class Ranked:
+    """One column, with the `ranks` of the `values`, of any other text, and of none."""
+
+    at: int
+    values: tuple[str, ...]
+    ranks: tuple[float, ...]
+    any_value = Span(-MAX_RANKED_VALUES, MAX_RANKED_VALUES)
+
+    @property
+    def positions(self) -> list[int]:
+        return [self.at]
+
+    def read(self, columns: Values) -> tuple[Texts, Indices]:
+        index = columns[self.at].clip(-1, len(self.values)).astype(int) + 1
+        return (UNLISTED, None, *self.values), index
+
+    def written(self, texts: Texts, index: Indices) -> dict[int, Values]:
+        ranks = dict(zip((*self.values, UNLISTED, None), self.ranks, strict=True))
+        return {self.at: np.array([ranks.get(text, ranks[UNLISTED]) for text in texts])[index]}
+
+
+@dataclass(frozen=True)
 class Coded:
     """One column, with a code for each text as the sensor spells it."""
 
@@ -62,4 +85,4 @@ class Coded:
         return {self.at: np.array(codes, float)[index]}
 
 
-Category = OneHot | Coded
+Category = OneHot | Ranked | Coded

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import isnan
 from typing import NamedTuple
 
-from fortinids.attacks.moves.categories import UNLISTED, Category, Coded, OneHot
+from fortinids.attacks.moves.categories import UNLISTED, Category, Coded, OneHot, Ranked
 from fortinids.attacks.moves.change import Knob
 from fortinids.attacks.moves.columns import SIGNED, Column, chosen
 from fortinids.attacks.moves.record import Layout
@@ -53,8 +53,11 @@ def entries_of(encoder: Encoder, columns: Sequence[Column], dialect: Dialect) ->
         )
     for name, values in encoder.categories.items():
         at = encoder.sources.index(name)
-        one_hot = OneHot(at, (*values, *[UNLISTED] * encoder.others))
-        category = Coded(at, verbatim.vocabulary(name)) if verbatim else one_hot
+        category: Category = OneHot(at, (*values, *[UNLISTED] * encoder.others))
+        if verbatim:
+            category = Coded(at, verbatim.vocabulary(name))
+        elif name in encoder.ranked:
+            category = Ranked(at, values, tuple(encoder.ranks(name).tolist()))
         found.append(Entry(name, table.get(dialect.key(name), UNDECLARED), category))
     knobs = iter(range(len(Knob), len(Knob) + len(found)))
     return tuple(e._replace(knob=next(knobs)) if e.column.choice else e for e in found)

@@ -24,8 +24,10 @@ def encoded(graph: Graph, model: Model) -> str:
         parts.append(_filled(graph, numbers, stand_ins, DIALECTS[model.schema.dialect].unset))
     for name, values in encoder.categories.items():
         text = columns.text(name)
-        if values or encoder.others:
-            parts.append(_one_hot(graph, text, values, encoder.others))
+        if encoder.width(name):
+            one_hot = _one_hot(graph, text, values, encoder.others)
+            ranks = encoder.ranks(name)[: len(values) + encoder.others, None]
+            parts.append(graph.op("MatMul", one_hot, ranks) if name in encoder.ranked else one_hot)
     return graph.op("Concat", *parts, axis=1)
 
 
