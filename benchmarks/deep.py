@@ -21,12 +21,14 @@ from fortinids.features.scaling import Scaler
 from fortinids.flows import read_flows
 
 BATCH = 1024
-EPOCHS = {"dae": 20, "duad": 10, "dsebm": 5, "dagmm": 10, "alad": 3, "neutralad": 2}
+EPOCHS = {"dae": 20, "duad": 20, "dsebm": 5, "dagmm": 10, "alad": 3, "neutralad": 2}
 """Enough for about a second each."""
 
 
 def ours(name, x, epochs):
-    detector = DETECTORS.find(name)(epochs=epochs, batch_size=BATCH, scaling="none")
+    # DUAD would otherwise skip a third of the rows, and cluster them between some epochs.
+    options = {"selections": 1, "kept": 1} if name == "duad" else {}
+    detector = DETECTORS.find(name)(epochs=epochs, batch_size=BATCH, scaling="none", **options)
     return detector.learn(x, np.zeros(len(x), bool))
 
 

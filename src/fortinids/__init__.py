@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from fortinids.api.export import export
     from fortinids.api.incidents import incidents
     from fortinids.api.inspect import inspect
+    from fortinids.api.load import load
     from fortinids.api.score import follow, score
     from fortinids.api.study import Study, study
-    from fortinids.api.train import load, train
+    from fortinids.api.train import train
     from fortinids.flows.datasets import download
     from fortinids.model import Model
     from fortinids.model.fitted import Fitted
@@ -67,7 +68,7 @@ _HOMES = {
     "follow": "api.score",
     "incidents": "api.incidents",
     "inspect": "api.inspect",
-    "load": "api.train",
+    "load": "api.load",
     "score": "api.score",
     "simulate": "simulation",
     "study": "api.study",

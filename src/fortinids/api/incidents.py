@@ -11,8 +11,9 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from fortinids.errors import InputError
-from fortinids.flows import Account, FlowReader, Sources
+from fortinids.flows import Account, FlowReader, Sources, is_piped
 from fortinids.internal.display import Displayed
+from fortinids.internal.prefetch import prefetch
 from fortinids.internal.settings import Rate, checked
 from fortinids.io.outputs import STANDARD_OUTPUT, PathLike, write_all, writing
 from fortinids.io.writing import as_bytes, check_appendable, chosen_format, file_format, format_of
@@ -24,7 +25,7 @@ from fortinids.serving.ecs import incident_events
 from fortinids.serving.incidents import INCIDENT, Engine, Incidents, Rules, State
 from fortinids.serving.incidents.activity import activity
 from fortinids.serving.incidents.announcer import Announcer
-from fortinids.serving.incidents.feeding import feed
+from fortinids.serving.incidents.feeding import ScoredBlock
 from fortinids.serving.incidents.measures import KINDS
 from fortinids.serving.live import LiveFlows, live_flows
 from fortinids.serving.metrics import MetricsFile, last_time, reading_metrics
@@ -179,8 +180,9 @@ def _check_can_follow(model: Model, chosen: str, near_misses: bool) -> None:
 def _find(engine: Engine, model: Model, flows: Sources) -> tuple[Found, Account, float | None]:
     """The incidents of whole files, the account of their rows, and the time of the last."""
     reader, last_flow = FlowReader(model.schema), None
-    for block in reader.blocks(flows):
-        feed(engine, model, block)
+    scored = (ScoredBlock.of(model, block) for block in reader.blocks(flows))
+    for block in scored if is_piped(flows) else prefetch(scored):
+        engine.feed(*block)
         last_flow = last_time(block.connections) or last_flow
     account, state = reader.account, engine.state
     has_hosts = state.unplaced < state.flows

@@ -10,7 +10,7 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Parameter
 
 from fortinids import FortiNIDSError, InputError, __version__
-from fortinids.internal.garbage import collect_garbage_less_often
+from fortinids.internal.process import claim_process
 from fortinids.internal.signals import Terminated, raising_on_termination
 from fortinids.internal.text import printable
 from fortinids.io.outputs import NO_ROOM
@@ -83,7 +83,7 @@ def main() -> None:
     """The `fortinids` program."""
     # A label may hold letters that the terminal's encoding lacks. Standard error does the same.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    collect_garbage_less_often()
+    claim_process()
     with raising_on_termination():
         status = run(sys.argv[1:])
     gc.freeze()  # Spares the search for garbage as Python exits.

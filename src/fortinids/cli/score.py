@@ -13,8 +13,11 @@ from fortinids.cli.options import USUAL_MODEL, Json, ModelFile, ModelOptions
 from fortinids.cli.progress import reading_progress
 from fortinids.cli.terminal import say, say_json, until_signalled
 from fortinids.detectors.trees.walking import delaying_the_kernel
+from fortinids.flows import paths_in
 from fortinids.internal.text import counted, percent
 from fortinids.io.outputs import STANDARD_OUTPUT
+
+_SHORT_BYTES = 2**25
 
 Files = Annotated[
     list[str], Parameter(help="Flow files, folders or globs, or - for standard input.")
@@ -61,7 +64,7 @@ def score(
         )
     with (
         until_signalled() if follow else nullcontext() as stop,
-        nullcontext() if follow else delaying_the_kernel(),
+        nullcontext() if follow or _are_long(files) else delaying_the_kernel(),
         reading_progress("Scoring", "Scoring", output=output, is_endless=follow),
     ):
         scored = fortinids.score(
@@ -87,3 +90,7 @@ def score(
         print(outcome, file=sys.stderr)
     else:
         say(f"{outcome}\nScores: {output}", wrap=False)
+
+
+def _are_long(files: list[str]) -> bool:
+    return sum(path.stat().st_size for path in paths_in(files)) > _SHORT_BYTES

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,8 @@ from fortinids.cli.progress import reading_progress
 from fortinids.cli.terminal import say, say_contamination, say_json, say_table
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
+from fortinids.detectors.trees.library import without_lightgbms_wrappers
+from fortinids.internal.process import is_our_process
 from fortinids.internal.text import counted, duration
 from fortinids.io.model_files import is_onnx
 from fortinids.model.baseline import DAY_SECONDS
@@ -84,7 +87,11 @@ def train(
     as_json: Json = False,
     reading: Reading = USUAL_READING,
 ) -> None:
-    with reading_progress("Reading flows", "Training"):
+    is_all_ours = is_our_process() and detector is None and defence in (None, ["none"])
+    with (
+        without_lightgbms_wrappers() if is_all_ours else nullcontext(),
+        reading_progress("Reading flows", "Training"),
+    ):
         model = fortinids.train(
             files,
             output,

@@ -6,6 +6,7 @@ import numpy as np
 
 from fortinids.detectors.base import probability
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
+from fortinids.detectors.trees.library import lightgbm_module
 from fortinids.detectors.trees.lightgbm import for_rows, grow
 from fortinids.features.rows import Rows
 from fortinids.internal.arrays import Mask, Matrix, Scores
@@ -25,8 +26,6 @@ class LabelModel:
     """For labels that are mostly right: boosted trees on two halves, each predicting the other."""
 
     def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
-        import lightgbm
-
         self._x = x = rows.x
         self._rng = rng
         order = np.argsort(rng.random(len(x)) - rows.trusted)
@@ -36,11 +35,12 @@ class LabelModel:
         self._settings |= {"objective": "cross_entropy", "learning_rate": 0.25}
         self._settings |= {"feature_pre_filter": False}
         self._settings |= {"bin_construct_sample_cnt": 2 * _SAMPLE_ROWS}
-        self._binned = lightgbm.Dataset(sample, np.zeros(len(sample)), params=self._settings)
+        unlabelled = np.zeros(len(sample))
+        self._binned = lightgbm_module().Dataset(sample, unlabelled, params=self._settings)
 
     def predict(self, y: Mask, usable: Mask) -> Scores:
         """Each row's chance of having `y` set, by the `usable` rows of the other half."""
-        import lightgbm
+        lightgbm = lightgbm_module()
 
         def half(side: bool) -> Any:
             places = np.flatnonzero((usable & (sides == side))[self._learners])

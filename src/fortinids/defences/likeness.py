@@ -11,11 +11,12 @@ from fortinids.features.distances import nearest, nearest_distance
 from fortinids.features.encoder import Encoder
 from fortinids.features.scaling import Scaler, usual_range
 from fortinids.internal.arrays import Indices, Matrix, Scores
+from fortinids.internal.cores import in_threads
 
 NEAR_COPY, SAME, SAME_KIND, REMOTE = 0.05, 0.15, 0.5, 1.0
 """Distances, where 1 is the whole range of one column, on a logarithmic scale."""
 
-_MOST_KINDS, _KIND_SAMPLE = 200, 2000
+_MOST_KINDS, _KIND_SAMPLE, _BLOCK_ROWS = 200, 2000, 8192
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,12 @@ class Space:
         return cls(encoder, Scaler(low.astype(np.float32), spread.astype(np.float32), log=True))
 
     def __call__(self, features: pl.DataFrame) -> Matrix:
-        if features.is_empty():
-            return np.zeros((0, len(self.encoder.sources)), np.float32)
-        points: Matrix = self.scaler(self.encoder.transform(features))
+        points = self.encoder.transform(features)
+
+        def scale(rows: slice) -> None:
+            points[rows] = self.scaler(points[rows])
+
+        in_threads(scale, len(points), _BLOCK_ROWS)
         return points
 
 
@@ -66,8 +70,15 @@ def kinds(points: Matrix, interest: Scores, rng: np.random.Generator) -> Indices
         return np.zeros(len(points), np.intp)
     sample = points[rng.choice(len(points), _KIND_SAMPLE, p=interest / interest.sum())]
     centres = sample[leaders(sample, SAME_KIND, _MOST_KINDS)]
-    kind = nearest(points, centres)
-    return np.where(np.linalg.norm(points - centres[kind], axis=1) <= SAME_KIND, kind + 1, 0)
+    found = np.zeros(len(points), np.intp)
+
+    def assign(rows: slice) -> None:
+        kind = nearest(points[rows], centres)
+        is_near = np.linalg.norm(points[rows] - centres[kind], axis=1) <= SAME_KIND
+        found[rows] = is_near * (kind + 1)
+
+    in_threads(assign, len(points), _BLOCK_ROWS)
+    return found
 
 
 def places_in_group(groups: Indices, order: Indices) -> Indices:

@@ -21,7 +21,7 @@ BLUR = 1e-3
 """Added to squared distances. Without it, rounding would decide the root of one that is near 0."""
 
 _CROWD_ROWS, _LIMIT_ROWS = 8192, 2048
-_THREAD_ROWS, _BLOCK_ROWS = 2048, 256
+_THREAD_ROWS, _BLOCK_ROWS, _VECTOR_ROWS = 4096, 1024, 32
 
 
 @dataclass(kw_only=True, eq=False)
@@ -79,28 +79,35 @@ class RobustNeighbours(AnomalyDetector):
         return scores
 
     def _prepare(self) -> None:
-        """Arrange the references so that one matrix product gives all squared distances."""
+        """Arrange the references so that a matrix product gives a sample's squared distances."""
         references = self.references_.reshape(-1, self.references_.shape[2])
         # Measured from their middle, they round less, and columns in which they agree drop out.
         self.origin_ = np.median(references, axis=0)
         offsets = references - self.origin_
         self.varying_ = np.flatnonzero(offsets.any(axis=0))
         squares = np.square(offsets).sum(axis=1)
-        self.factors_ = np.column_stack([-2 * offsets[:, self.varying_], squares])
+        factors = np.column_stack([-2 * offsets[:, self.varying_], squares])
+        self.factors_ = factors.reshape(*self.references_.shape[:2], -1)
+        self.widenings_ = np.diff(self.radii_, axis=0, prepend=np.float32(0))[:, :, None]
 
     def _distances(self, points: Matrix) -> Matrix:
         """A row of the points' distances to each sample, and then one for each crowd."""
         samples, size, _ = self.references_.shape
         offsets = points - self.origin_
-        # Blocks of one shape round alike, so the result for a row never depends on the others.
-        padded = np.ones((len(points) + -len(points) % _BLOCK_ROWS, len(self.varying_) + 1), "f4")
-        padded[: len(points), :-1] = offsets.take(self.varying_, axis=1)
-        least = np.empty((samples + len(CROWDS), len(padded)), np.float32)
-        for start in range(0, len(padded), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            squares = (self.factors_ @ padded[rows].T).reshape(samples, size, -1)
-            least[:samples, rows] = squares.min(axis=1)
-            least[samples:, rows] = (squares[0] + self.radii_[:, :, None]).min(axis=1)
+        # BLAS rounds whole vectors of rows alike, so a row's result never depends on the others.
+        count = len(points) + -len(points) % _VECTOR_ROWS
+        padded = np.ones((len(self.varying_) + 1, count), np.float32)
+        padded[:-1, : len(points)] = offsets.T[self.varying_]
+        least = np.empty((samples + len(CROWDS), count), np.float32)
+        room = np.empty((size, min(count, _BLOCK_ROWS)), np.float32)
+        for start in range(0, count, _BLOCK_ROWS):
+            rows, squares = slice(start, start + _BLOCK_ROWS), room[:, : count - start]
+            for sample in reversed(range(samples)):  # The crowds are around the first.
+                np.matmul(self.factors_[sample], padded[:, rows], out=squares)
+                squares.min(axis=0, out=least[sample, rows])
+            for crowd, further in enumerate(self.widenings_, samples):
+                squares += further
+                squares.min(axis=0, out=least[crowd, rows])
         own = np.einsum("ij,ij->i", offsets, offsets)
         distances: Matrix = np.sqrt(np.maximum(least[:, : len(points)] + own, 0) + BLUR)
         return distances

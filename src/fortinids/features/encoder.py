@@ -14,6 +14,7 @@ from fortinids.internal.settings import Settings
 Impute = Literal["median", "mean"]
 MAX_VALUES, MAX_RANKED_VALUES = 100, 250
 MAX_ONE_HOT_COLUMNS = 300
+_ROWS_IN_CACHE = 2000
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 2**25, 8192, 200_000
 
 
@@ -91,7 +92,8 @@ class Encoder(Settings):
         """Which of a category's values each row has. The place after them stands for the rest."""
         count, at = len(self.categories[category]), self.sources.index(category)
         if category not in self.ranked:
-            return np.column_stack([x[:, at : at + count], np.full(len(x), 0.5)]).argmax(axis=1)
+            one_hot = np.column_stack([x[:, at : at + count], np.full(len(x), 0.5)])
+            return np.asarray(one_hot.argmax(axis=1))
         rank = np.rint(x[:, at])
         return np.where((rank >= 1) & (rank <= count), rank - 1, count).astype(np.intp)
 
@@ -129,20 +131,23 @@ class Encoder(Settings):
             yield self.transform(features.slice(start, rows))
 
     def transform(self, features: pl.DataFrame) -> Matrix:
-        start, width = len(self.numbers), len(self.sources)
-        columns = pl.DataFrame([_filled(features[name], v) for name, v in self.numbers.items()])
-        numbers: Matrix = columns.to_numpy(order="c", writable=True)
-        if start == width:
-            return numbers
-        x = np.zeros((features.height, width), np.float32)
-        x[:, :start] = numbers if start else 0
+        start = len(self.numbers)
+        x = np.zeros((features.height, len(self.sources)), np.float32)
+        columns = [features.get_column(name).to_numpy() for name in self.numbers]
+        stand_ins = np.array(list(self.numbers.values()), np.float32)[:, None]
+        for first in range(0, len(x) if columns else 0, _ROWS_IN_CACHE):
+            rows = slice(first, first + _ROWS_IN_CACHE)
+            block = np.array([column[rows] for column in columns])
+            if (is_missing := np.isnan(block)).any():
+                np.copyto(block, stand_ins, where=is_missing)
+            x[rows, :start] = block.T
         for name, values in self.categories.items():
             codes = _codes(features[name], values)
             if name in self.ranked:
                 x[:, start] = self.ranks(name)[codes]
             else:
-                rows = np.flatnonzero(codes < self.width(name))
-                x[rows, start + codes[rows]] = 1
+                listed = np.flatnonzero(codes < self.width(name))
+                x[listed, start + codes[listed]] = 1
             start += self.width(name)
         return x
 
@@ -172,10 +177,6 @@ def _too_wide(widths: dict[str, int]) -> tuple[str, ...]:
     # Categories of one width are all treated alike, and one of two values gains nothing.
     narrowest = max(widths[narrow_first[fitting.sum()]], 3) if not fitting.all() else np.inf
     return tuple(name for name, width in widths.items() if width >= narrowest)
-
-
-def _filled(column: pl.Series, value: float) -> pl.Series:
-    return column.fill_nan(value) if np.isnan(column.to_numpy()).any() else column
 
 
 def _codes(column: pl.Series, values: tuple[str, ...]) -> Indices:

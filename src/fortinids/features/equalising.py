@@ -37,15 +37,17 @@ class Equaliser:
         return cls(scaler, (np.array(ranks) / (2 * len(sample))).astype(np.float32))
 
     def __call__(self, x: Matrix) -> Matrix:
-        # Most cells of encoded flows are 0, and those need working out only once.
-        points = np.tile(self._of_zeros, (len(x), 1))
-        cells = np.flatnonzero(x != 0)
-        points.ravel()[cells] = self._of_cells(x.take(cells), cells % x.shape[1])
+        # Most columns of encoded flows hold 0 and 1, and those need working out only once.
+        is_one = x == 1
+        one, zero = self._of_one_and_zero
+        points = np.where(is_one, one, zero)
+        others = np.flatnonzero((is_one != (x != 0)).any(axis=0))
+        points[:, others] = self._of_cells(x.T[others], others[:, None]).T
         return points
 
     @cached_property
-    def _of_zeros(self) -> Matrix:
-        return self._of_cells(np.zeros(len(self.ranks), np.float32), np.arange(len(self.ranks)))
+    def _of_one_and_zero(self) -> Matrix:
+        return self._of_cells(np.array([[1], [0]], np.float32), np.arange(len(self.ranks)))
 
     def _of_cells(self, values: Matrix, columns: Indices) -> Matrix:
         place = Scaler(self.scaler.centre[columns], self.scaler.spread[columns], log=True)(values)

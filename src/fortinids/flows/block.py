@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from fortinids.flows.cells import Numbers, as_numbers
+from fortinids.flows.cells import Numbers, as_numbers, places_among
 from fortinids.flows.columns import Match, Matcher
 from fortinids.flows.connections import MEASURED, PORTS
 from fortinids.flows.decimals import DecimalMark
 from fortinids.flows.dialects import Derived, Role
-from fortinids.io.records import DAMAGE, UNREADABLE_CELL, Records, Use, nulls
+from fortinids.io.records import DAMAGE, FEW_ROWS, UNREADABLE_CELL, Records, Use, nulls
 
 _MAY_BE_NUMBERS = (Role.NUMBER, Role.UNDECIDED)
 
@@ -94,6 +94,19 @@ def derived_columns(
     recipes: Sequence[Derived], sources: Mapping[str, pl.Series], numbers: Collection[str]
 ) -> pl.DataFrame:
     """A column for each recipe. The `sources` are text, but for the `numbers`."""
+    first, *others = sources.values()
+    if not others and not numbers and len(first) > FEW_ROWS:
+        distinct = first.cast(pl.String).unique().drop_nulls()
+        if len(distinct) < len(first) / 4:  # Then each text is worth working out only once.
+            places = places_among(distinct, first.cast(pl.String)).cast(pl.UInt32)
+            each = dict.fromkeys(sources, distinct.clone().extend(nulls(1)))
+            return _built(recipes, each, numbers)[places.fill_null(len(distinct))]
+    return _built(recipes, sources, numbers)
+
+
+def _built(
+    recipes: Sequence[Derived], sources: Mapping[str, pl.Series], numbers: Collection[str]
+) -> pl.DataFrame:
     texts = pl.col([key for key in sources if key not in numbers]).cast(pl.String)
     tidy = pl.LazyFrame(sources).with_columns(texts.str.strip_chars().str.strip_suffix(".0"))
     built = (r.build(*map(pl.col, r.sources)).alias(str(at)) for at, r in enumerate(recipes))

@@ -61,8 +61,12 @@ def mapped(column: pl.Series, change: Callable[[str], str | None]) -> pl.Series:
         return column.replace_strict(distinct, after, return_dtype=pl.String).cast(pl.String)
     if after == before:
         return column
-    codes = column.cast(pl.Enum(before)).to_physical()
-    return pl.Series(column.name, after, pl.String).gather(codes)
+    return pl.Series(column.name, after, pl.String).gather(places_among(distinct, column))
+
+
+def places_among(distinct: pl.Series, column: pl.Series) -> pl.Series:
+    """For each cell of text, its place among the column's `distinct` values, or null."""
+    return column.cast(pl.Enum(distinct)).to_physical()
 
 
 def as_word(cell: str) -> str | None:
@@ -83,15 +87,13 @@ def as_numbers(column: pl.Series, *, is_port: bool = False) -> Numbers:
     values = column if column.dtype == pl.Float64 else column.cast(pl.Float64, strict=False)
     if values.null_count() == column.null_count():
         return Numbers(values)
-    values = column.str.strip_chars().cast(pl.Float64, strict=False)
-    spelt = column.filter(values.is_null()).drop_nulls().unique()
-    meant = _meaning(spelt, is_port)
-    others = column.set(values.is_not_null(), None)
-    unreadable = others.is_in(spelt.filter(meant.is_null()).implode()).fill_null(False)
-    others = others.replace_strict(
-        spelt, meant.fill_nan(None), default=None, return_dtype=pl.Float64
-    )
-    values = values.zip_with(values.is_not_null(), others)
+    others = column.set(values.is_not_null(), None) if values.count() else column
+    spelt = others.unique().drop_nulls()
+    padded = spelt.str.strip_chars().cast(pl.Float64, strict=False)
+    meant, places = _meaning(spelt, is_port), places_among(spelt, others)
+    unreadable = meant.is_null().gather(places).fill_null(False)
+    meant = padded.zip_with(padded.is_not_null(), meant.fill_nan(None))
+    values = values.zip_with(values.is_not_null(), meant.gather(places))
     return Numbers(values, unreadable if unreadable.any() else None)
 
 

@@ -17,6 +17,7 @@ _QUALIFIER = (
     "src|source|dst|dest|destination|fwd|bwd|in|out|orig|resp|client|server|s|d|r|flow|conn|frame"
     "|header|ip|flag|tot|total|sum|count|cnt|min|max|mean|avg|std|init|per|type"
 )
+_ODD_WORDS = 40
 _SLACK = 0.01
 """The share of the smaller class by which a copy may differ, since some cells are odd."""
 
@@ -34,9 +35,11 @@ def is_copy(column: pl.Series, labels: Sequence[pl.Series], is_attack: pl.Series
     """
     most = max(label.n_unique() for label in labels)
     is_text = column.dtype == pl.String
-    if not is_text and column.gather_every(len(column) // _SCREEN_ROWS + 1).n_unique() > 2 * most:
-        return False
-    if any(_is_one_to_one(column, label) for label in labels):
+    has_few = (
+        column.gather_every(len(column) // _SCREEN_ROWS + 1).n_unique()
+        <= 2 * most + is_text * _ODD_WORDS
+    )
+    if has_few and any(_is_one_to_one(column, label) for label in labels):
         return True
     if not is_text or is_attack is None or is_attack.all():
         return False

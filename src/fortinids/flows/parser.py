@@ -62,11 +62,11 @@ class Parser:
         self._counts_labels, self._files = counts_labels, 0
 
     def tables(self, sources: Sources) -> Iterator[pl.DataFrame]:
-        blocks = records_in(sources, self.account.skipped, header_for)
-        files = itertools.groupby(blocks, key=lambda records: records.file)
-        tables = itertools.chain.from_iterable(self._read_file(blocks) for _, blocks in files)
         is_short = isinstance(sources, dict | pl.DataFrame) and len(sources) <= BLOCK_ROWS
-        yield from tables if is_short or is_piped(sources) else prefetch(tables)
+        ahead = iter if is_short or is_piped(sources) else prefetch
+        blocks = ahead(records_in(sources, self.account.skipped, header_for))
+        files = itertools.groupby(blocks, key=lambda records: records.file)
+        yield from ahead(table for _, blocks in files for table in self._read_file(blocks))
         if not isinstance(sources, Stream):
             self.matcher.check_named_columns(self.account.source)
             self.account.check_any_rows()

@@ -1,21 +1,40 @@
 """Functions that Numba compiles. It is slow to load, so each waits for its first call."""
 
-import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def compiled(function: Callable[P, T]) -> Callable[P, T]:
+    """A loop over arrays, which runs without the GIL. It cannot call another such function."""
+    return _when_called(
+        function, lambda numba, cache: numba.njit(nogil=True, cache=cache)(function)
+    )
 
 
 def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
     """A function of floats, as one pass over arrays in place of a pass for each operation."""
 
+    def build(numba: Any, cache: bool) -> Any:
+        types = [numba.float64(*[numba.float64] * function.__code__.co_argcount)]
+        return numba.vectorize(types, cache=cache)(function).ufunc
+
+    return _when_called(function, build)
+
+
+def _when_called(
+    function: Callable[..., Any], build: Callable[[Any, bool], Any]
+) -> Callable[..., Any]:
     @functools.cache
-    def compiled() -> Any:
+    def built() -> Any:
         import numba
 
-        types = [numba.float64(*[numba.float64] * function.__code__.co_argcount)]
-        with contextlib.suppress(RuntimeError):  # There may be no folder to keep it in.
-            return numba.vectorize(types, cache=True)(function).ufunc
-        return numba.vectorize(types)(function).ufunc
+        try:
+            return build(numba, True)
+        except RuntimeError:  # With no folder to write to, each process compiles it.
+            return build(numba, False)
 
-    return functools.wraps(function)(lambda *arrays: compiled()(*arrays))
+    return functools.wraps(function)(lambda *arguments: built()(*arguments))

@@ -28,7 +28,7 @@ from fortinids.io.pipes import piped
 from fortinids.io.records import File, HeaderFor, Records
 from fortinids.io.sources import STANDARD_INPUT, Sources, Stream, expand, flow_files_among
 from fortinids.io.spreadsheets import is_workbook, workbook_as_csv
-from fortinids.io.text import as_utf8, peek, whole_lines
+from fortinids.io.text import MAX_LINE, as_utf8, peek, whole_lines
 from fortinids.io.zeek_log import is_zeek_log, zeek_records
 
 CHUNK_BYTES = 8 * 2**20
@@ -167,7 +167,8 @@ def _from_text(file: File, chunks: Iterator[bytes]) -> Iterator[Records]:
 
 def _decompressed(raw: IO[bytes]) -> Iterator[bytes]:
     stream = xopen(raw, "rb", threads=0)
-    yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+    while chunk := stream.read(CHUNK_BYTES):
+        yield chunk + stream.readline(MAX_LINE)  # Whole lines need no further copying.
 
 
 def _blamed(file: File, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """Writing tables, block by block, in the format that the file's name asks for."""
 
 import io
-import itertools
 import queue
 import sys
 import threading
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, cast, get_args
 
+import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -25,6 +25,7 @@ _POLL_SECONDS = 0.01
 _FORMULA = r"^\s*[=+\-@]"
 _NUMBER_OR_DASH = r"^\s*[-+]?[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?$"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_BEFORE_A_CELL = np.isin(np.arange(256), list(b',"\n '))
 _FORMATS = {
     ".csv": "csv",
     ".parquet": "parquet",
@@ -67,8 +68,16 @@ def write_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Format
         if written == "parquet":
             _write_parquet(file, first, blocks)
             return
-        for block in itertools.chain([first], blocks):
-            file.write(as_lines(block, written, header=block is first))
+        with ThreadPoolExecutor(1) as thread:  # It writes while the next block is being made.
+            last = thread.submit(file.write, as_lines(first, written, header=True))
+            for block in blocks:
+                last.result()
+                last = thread.submit(_write_lines, file, block, written)
+            last.result()
+
+
+def _write_lines(file: BinaryIO, block: pl.DataFrame, written: Format) -> int:
+    return file.write(as_lines(block, written, header=False))
 
 
 def print_blocks(blocks: Iterator[pl.DataFrame], written: Format) -> None:
@@ -136,11 +145,23 @@ def as_lines(block: pl.DataFrame, written: Format, *, header: bool) -> bytes:
     if WHOLE_LINE in block:
         return _as_extended_lines(block)
     lines = io.BytesIO()
-    if written == "csv":
-        spreadsheet_safe(block).write_csv(lines, include_header=header)
-    else:
+    if written != "csv":
         block.write_ndjson(lines)
+        return lines.getvalue()
+    block.write_csv(lines, include_header=header)
+    if _may_need_defusing(lines.getvalue()) and not (safe := spreadsheet_safe(block)).equals(block):
+        safe.write_csv(lines := io.BytesIO(), include_header=header)
     return lines.getvalue()
+
+
+def _may_need_defusing(lines: bytes) -> bool:
+    """One look at the bytes clears most blocks, far sooner than a look at each cell."""
+    codes = np.frombuffer(lines, np.uint8)
+    # As signed bytes, all that is not ASCII lies under the space too.
+    if b"\x7f" in lines or np.count_nonzero((codes.view(np.int8) < 32) != (codes == ord("\n"))):
+        return True
+    marks = (np.flatnonzero(codes == mark) for mark in b"=+-@" if mark in lines)
+    return any(_BEFORE_A_CELL[codes[places - 1]].any() for places in marks)
 
 
 class _WatchedFile(io.RawIOBase):

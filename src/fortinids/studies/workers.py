@@ -13,7 +13,7 @@ from loky import ProcessPoolExecutor
 
 from fortinids.flows import Flows
 from fortinids.internal.cache import Cache
-from fortinids.internal.garbage import collect_garbage_less_often
+from fortinids.internal.process import claim_process
 from fortinids.internal.signals import hangups_blocked
 from fortinids.studies.dependencies import Dependency, Recorder
 from fortinids.studies.failures import blaming_own_parts, cause_of_death
@@ -112,7 +112,7 @@ def _run(trial: Trial) -> Finished:
 
 def _set_up(flows: Flows, parent: int) -> None:
     global _worker
-    collect_garbage_less_often()
+    claim_process()
     _worker = Worker(flows)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 

@@ -81,7 +81,8 @@ class Allowances:
         """
         when = np.where(stretch < 0, 0, self.kind * (stretch.max() + 1) + stretch + 1)
         found = self.strays(distant, order) & (_sizes(when, distant) <= self.allowance(distant))
-        kinds, _ = np.unique([self.kind[found], self.sender[found]], axis=1)
+        senders = self.sender.max() + 1
+        kinds = np.unique(self.kind[found] * senders + self.sender[found]) // senders
         witnesses = np.bincount(kinds, minlength=self.kind.max() + 1)
         return found & (self.kind > 0) & (witnesses[self.kind] >= _WITNESSES)
 

@@ -12,12 +12,14 @@ from pydantic import Field
 from fortinids.detectors.base import shares
 from fortinids.detectors.trees.classifier import TreeClassifier
 from fortinids.detectors.trees.ensemble import Ensemble, Tree
+from fortinids.detectors.trees.library import lightgbm_module
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 from fortinids.internal.cores import free_cores
 from fortinids.internal.settings import Count, Rate, Size
 
 _CELLS_PER_THREAD = 2_000_000  # With less to do, another thread only adds waiting.
 _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 64, 63, 255
+_ROWS_FOR_BINS, _ROWS_FOR_LOSS = 50_000, 20_000
 _TREE_FIELDS = "split_feature", "threshold", "left_child", "right_child", "leaf_value"
 
 
@@ -26,8 +28,8 @@ class LightGBM(TreeClassifier):
     """Boosted trees on binned columns.
 
     The library's defaults, with two exceptions. Without the penalty `l2`, a leaf that holds a few
-    rows of a rare class can take a huge value and undo the fit. And under 16,000 rows there are
-    fewer bins, which is up to twice as fast and no less accurate.
+    rows of a rare class can take a huge value and undo the fit. And the bins cost less, for the
+    same accuracy: they are fewer under 16,000 rows, and are placed by at most 50,000.
     """
 
     kind = "LightGBM"
@@ -62,13 +64,15 @@ def boost(
     history: dict[str, Any] | None = None,
 ) -> Any:
     """A fitted `lightgbm.Booster`. Any `history` is filled with the loss after each round."""
-    import lightgbm
-
-    rows = lightgbm.Dataset(x, np.asarray(y, np.float32), weight=weights)
+    lightgbm, labels = lightgbm_module(), np.asarray(y, np.float32)
+    rows = lightgbm.Dataset(x, labels, weight=weights)
     train = partial(lightgbm.train, for_rows(x, settings), rows, rounds, keep_training_booster=True)
     if history is None:
         return train()
-    return train(valid_sets=[rows], callbacks=[lightgbm.record_evaluation(history)])
+    step = len(x) // _ROWS_FOR_LOSS + 1
+    sample = rows if step == 1 else rows.create_valid(x[::step].copy(), labels[::step].copy())
+    record = lightgbm.record_evaluation(history)
+    return train(valid_sets=[sample], valid_names=["training"], callbacks=[record])
 
 
 def grow(x: Matrix, y: Mask, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
@@ -88,13 +92,17 @@ def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
 def for_rows(x: Matrix, settings: dict[str, Any]) -> dict[str, Any]:
     """The `settings` of a silent fit on these rows, whose trees do not depend on the cores."""
     bins = min(max(len(x) // _ROWS_PER_BIN, _FEWEST_BINS), settings.get("max_bin", _MOST_BINS))
-    return settings | {
-        "max_bin": bins,
-        "num_threads": free_cores(x.size // _CELLS_PER_THREAD + 1),
-        "deterministic": True,
-        "force_row_wise": True,
-        "verbosity": -1,
-    }
+    return (
+        {"bin_construct_sample_cnt": _ROWS_FOR_BINS}
+        | settings
+        | {
+            "max_bin": bins,
+            "num_threads": free_cores(x.size // _CELLS_PER_THREAD + 1),
+            "deterministic": True,
+            "force_row_wise": True,
+            "verbosity": -1,
+        }
+    )
 
 
 def _trees_of(booster: Any) -> list[Tree]:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -19,15 +20,24 @@ from fortinids.serving.incidents.patterns.learning import learn_patterns
 log = logging.getLogger(__name__)
 
 
-def feed(target: Engine | BaselineLearner, model: Model, flows: Flows) -> Scores:
-    """Score a block of flows, and give it to an engine or a learner. Returns the margins."""
-    margins = model.suspicion(flows.features) - model.threshold
-    block = flows.connections, flows.identity[NUMBER_OF_ROW], margins
-    if isinstance(target, Engine):
-        target.feed(*block, flows.features)
-    else:
-        target.feed(*block)
-    return margins
+class ScoredBlock(NamedTuple):
+    """The arguments of `Engine.feed`."""
+
+    connections: pl.DataFrame
+    rows: pl.Series
+    margins: Scores
+    features: pl.DataFrame
+
+    @classmethod
+    def of(cls, model: Model, flows: Flows) -> Self:
+        margins = model.suspicion(flows.features) - model.threshold
+        return cls(flows.connections, flows.identity[NUMBER_OF_ROW], margins, flows.features)
+
+
+def feed(engine: Engine, model: Model, flows: Flows) -> Scores:
+    """Score a block of flows, and give it to an engine. Returns the margins."""
+    engine.feed(*(block := ScoredBlock.of(model, flows)))
+    return block.margins
 
 
 def has_hosts(flows: Flows) -> bool:
@@ -92,9 +102,8 @@ def baseline_of_sources(
 def _teach(learner: BaselineLearner, model: Model, flows: Flows) -> None:
     if (held := is_held_back(flows, model.held_back)).any():
         odd, flows = flows[np.flatnonzero(held)], flows[np.flatnonzero(~held)]
-        margins = model.suspicion(odd.features) - model.threshold
-        learner.feed_held_back(odd.connections, odd.identity[NUMBER_OF_ROW], margins)
-    feed(learner, model, flows)
+        learner.feed_held_back(*ScoredBlock.of(model, odd)[:3])
+    learner.feed(*ScoredBlock.of(model, flows)[:3])
 
 
 def _without(conversations: pl.DataFrame, flows: Flows) -> Flows:

@@ -1,5 +1,7 @@
 """Findings: the groups of flows that stand out from the baseline by one measure."""
 
+import functools
+
 import polars as pl
 
 from fortinids.model.baseline import Baseline
@@ -47,6 +49,7 @@ def find(
     return _with_rule(findings.filter(~is_rest), baseline, threshold)
 
 
+@functools.cache
 def single(column: str) -> pl.Expr:
     """The aggregate that is a column's one value, or null if it has several."""
     values = pl.col(column)

@@ -14,7 +14,7 @@ from fortinids.internal.registry import Choice
 from fortinids.internal.sampling import stratified_sample
 from fortinids.model import Model
 from fortinids.serving.incidents import BaselineLearner, Engine, Incidents
-from fortinids.serving.incidents.feeding import feed
+from fortinids.serving.incidents.feeding import ScoredBlock, feed
 from fortinids.serving.incidents.patterns.learning import learn_patterns
 from fortinids.studies.hosts.stretches import Stretch, logged_at
 from fortinids.training import Recipe, Split, fit
@@ -83,7 +83,7 @@ def judge_later(
         rows.append(block.identity[NUMBER_OF_ROW])
         is_later = logged_at(block) >= later.first
         if earlier := block[np.flatnonzero((~is_later).fill_null(False))]:
-            feed(learner, model, earlier)
+            learner.feed(*ScoredBlock.of(model, earlier)[:3])
         if part := block[np.flatnonzero(is_later.fill_null(False))]:
             alert = pl.Series("alert", feed(engine, model, part) > 0)
             row = part.identity[NUMBER_OF_ROW].alias("row")

@@ -51,7 +51,7 @@ def _robust(detector: RobustNeighbours, graph: Graph, x: str) -> str:
         least = op("Max", op("Add", graph.reduce("ReduceMin", squares, 1), own), _ZERO)
         return graph.cast(op("Sqrt", op("Add", least, np.float32(BLUR))), np.float64)
 
-    by_sample = np.split(detector.factors_.astype(np.float32), len(detector.references_))
+    by_sample = list(detector.factors_.astype(np.float32))
     squares = [op("MatMul", varying, factors.T) for factors in by_sample]
     parts = [op("Div", distance(each), np.float64(len(squares))) for each in squares]
     crowds = zip(CROWDS.values(), detector.radii_, *detector.limits_, strict=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fortinids.internal.arrays import Indices, Matrix
+from fortinids.internal.compiled import compiled
 from fortinids.model.patterns import MISSING, RARE, Bins, Codes
 
 
@@ -23,9 +24,19 @@ Pattern = tuple[Condition, ...]
 def matching(pattern: Pattern, codes: Codes, rows: Indices) -> Indices:
     """Those of the `rows` that meet every condition."""
     for column, low, high, negated in pattern:
-        bins = codes[rows, column]
-        rows = rows[((bins >= low) & (bins <= high)) != negated]
+        rows = _meeting(codes, rows, column, low, high, negated)
     return rows
+
+
+@compiled
+def _meeting(
+    codes: Codes, rows: Indices, column: int, low: int, high: int, negated: bool
+) -> Indices:
+    kept, count, bins = np.empty_like(rows), np.uint64(0), codes[:, column]
+    for row in rows:
+        code, kept[count] = bins[np.uint64(row)], row
+        count += np.uint64(((code >= low) & (code <= high)) != negated)
+    return kept[:count]
 
 
 def simplified(pattern: Pattern) -> Pattern:

@@ -41,11 +41,12 @@ class PatternFinder:
             records: A row for each flow, with the columns of `FLOW`.
             features: The same flows, as `Flows.features` gives them.
         """
-        state, start = self.state, 0
+        state, start, codes = self.state, 0, self.baseline.bins.encode(features)
+        records = records.select(FLOW.names())
         while start < records.height:
             room = self.baseline.window_flows - sum(map(len, state.codes))
-            state.flows.append(records.slice(start, room).select(FLOW.names()))
-            state.codes.append(self.baseline.bins.encode(features.slice(start, room)))
+            state.flows.append(records.slice(start, room))
+            state.codes.append(codes[start : start + room])
             start += room
             if start <= records.height:
                 self._close_window()
@@ -94,29 +95,42 @@ class PatternFinder:
         parts = [state.occurrences.filter(pl.col("window") != state.window)]
         if matches:
             flows, codes = pl.concat(state.flows, rechunk=True), np.concatenate(state.codes)
-            flows = flows.with_columns(rule=self.rules.first_match(flows, pl.lit(NEW_PATTERN)))
-            found = (self._occurrence(m, flows[m.rows], codes[m.rows]) for m in matches)
-            table = pl.concat(found, how="vertical_relaxed")
+            facts = pl.from_dicts(
+                [self._facts(match, codes[match.rows]) for match in matches],
+                infer_schema_length=None,
+            )
+            table = facts.hstack(self._extents(matches, flows))
             parts.append(table.select(OCCURRENCE.names()).cast(OCCURRENCE))
         return pl.concat(parts)
 
-    def _occurrence(self, match: Match, flows: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    def _facts(self, match: Match, codes: Codes) -> dict[str, object]:
         bins, sample = self.baseline.bins, self.baseline.codes
-        conditions = in_words(match.pattern, bins)
         shared = shared_categories(match.pattern, codes, bins)
         before = len(matching(match.pattern, sample, np.arange(len(sample))))
-        return flows.select(
-            *map(single, FIELDS),
-            id=pl.lit(incident_id(f"pattern\n{in_words(tuple(sorted(match.pattern)), bins)}")),
-            window=self.state.window,
-            window_flows=sum(map(len, self.state.codes)),
-            evidence=match.evidence / self.baseline.usual_evidence,
-            conditions=pl.lit(conditions),
-            in_baseline=pl.lit(f"{before or 'none'} of {len(sample):,}"),
-            shared=pl.lit(in_words(shared, bins) if shared else None),
-            first_seen=pl.col("start").min(),
-            last_seen=pl.col("end").max(),
-            rows=pl.col("row").implode(),
-            allowed=pl.col("rule").count(),
-            rule=pl.col("rule").min(),
+        return {
+            "id": incident_id(f"pattern\n{in_words(tuple(sorted(match.pattern)), bins)}"),
+            "window": self.state.window,
+            "window_flows": sum(map(len, self.state.codes)),
+            "evidence": match.evidence / self.baseline.usual_evidence,
+            "conditions": in_words(match.pattern, bins),
+            "in_baseline": f"{before or 'none'} of {len(sample):,}",
+            "shared": in_words(shared, bins) if shared else None,
+        }
+
+    def _extents(self, matches: list[Match], flows: pl.DataFrame) -> pl.DataFrame:
+        """A row for each match, with the hosts, times and rows of its flows."""
+        members = flows[np.concatenate([match.rows for match in matches])]
+        match = np.repeat(np.arange(len(matches)), [len(match.rows) for match in matches])
+        rule = self.rules.first_match(members, pl.lit(NEW_PATTERN))
+        return (
+            members.with_columns(match=match, rule=rule)
+            .group_by("match", maintain_order=True)
+            .agg(
+                *map(single, FIELDS),
+                first_seen=pl.col("start").min(),
+                last_seen=pl.col("end").max(),
+                rows="row",
+                allowed=pl.col("rule").count(),
+                rule=pl.col("rule").min(),
+            )
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -14,14 +15,31 @@ _BINS = 256
 _FIELDS = 6
 
 
+class Test(NamedTuple):
+    """What makes a pattern new, and how its flows count as evidence."""
+
+    gain: float
+    """What a flow of the window adds to the evidence."""
+    loss: float
+    """What one of the baseline takes."""
+    fewest_now: float
+    most_before: float
+    grown_now: float
+    """The flows of the window, times the growth that a pattern must show."""
+    all_before: float
+
+
 @numba.njit(nogil=True)
 def histograms(codes: Codes, rows: Indices) -> NDArray[np.int32]:
     """How many of the `rows` are in each bin: shape (columns, bins)."""
-    counts = np.zeros((codes.shape[1], _BINS), np.int32)
+    counts = np.zeros(codes.shape[1] * _BINS, np.int32)
+    # Unsigned indices spare Numba its test for those that count from the end.
+    cells, width = codes.ravel(), np.uint64(codes.shape[1])
     for row in rows:
-        for column in range(codes.shape[1]):
-            counts[column, codes[row, column]] += 1
-    return counts
+        start = np.uint64(row) * width
+        for column in range(width):
+            counts[column * np.uint64(_BINS) + cells[start + column]] += 1
+    return counts.reshape(-1, _BINS)
 
 
 @numba.njit(nogil=True)
@@ -75,29 +93,50 @@ def _add(
 
 
 @numba.njit(nogil=True)
+def evidence(test: Test, now: int, before: int) -> float:
+    """That for a pattern with so many flows, or minus infinity if it is not new."""
+    has_grown = now * test.all_before >= before * test.grown_now
+    if has_grown and now >= test.fewest_now and before <= test.most_before:
+        return test.gain * now - test.loss * before
+    return -np.inf
+
+
+@numba.njit(nogil=True)
+def strongest(found: NDArray[np.int32], test: Test) -> tuple[int, float]:
+    """The row of `conditions` with the most `evidence`, and that evidence."""
+    best, most = 0, -np.inf
+    for row in range(len(found)):
+        own = evidence(test, found[row, 4], found[row, 5])
+        if own > most:
+            best, most = row, own
+    return best, most
+
+
+@numba.njit(nogil=True)
 def most_promising(
-    found: NDArray[np.int32], share_now: float
-) -> tuple[Indices, NDArray[np.float64]]:
+    found: NDArray[np.int32], share_now: float, too_few: float
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """For each column, the row of `conditions` with the highest G statistic, and that statistic.
 
     Args:
         found: The result of `conditions`.
         share_now: The share of all flows that are from now, and not from the baseline.
+        too_few: A condition must keep more of the flows from now.
     """
     columns = found[-1, 0] + 1
     best, highest = np.zeros(columns, np.intp), np.zeros(columns)
     for row in range(len(found)):
         column, now, before = found[row, 0], found[row, 4], found[row, 5]
         share = now / (now + before)
-        if share > share_now:
+        if share > share_now and now > too_few:
             statistic = now * math.log(share / share_now)
             if before:
                 statistic += before * math.log((1 - share) / (1 - share_now))
             if statistic > highest[column]:
                 best[column], highest[column] = row, statistic
-    return best, highest
+    return found[best[highest > 0]], highest[highest > 0]
 
 
 with contextlib.suppress(RuntimeError):  # With no folder to write to, each process compiles it.
-    for compiled in (histograms, conditions, most_promising):
+    for compiled in (histograms, conditions, evidence, strongest, most_promising):
         compiled.enable_caching()

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fortinids.internal.arrays import Indices, Mask, Scores
 from fortinids.model.patterns import LAST_BIN, Codes
+from fortinids.serving.incidents.patterns import kernel
 from fortinids.serving.incidents.patterns.conditions import (
     Condition,
     Pattern,
@@ -34,9 +34,6 @@ _STRAY_EVIDENCE = 2
 """The flows at the end of a range are left out of it if they give no more than this."""
 _MOST_NEW_PATTERNS = 50
 """In one window. It bounds the time that a window can take."""
-
-
-_Counts = int | NDArray[np.int32]
 
 
 class Match(NamedTuple):
@@ -72,7 +69,6 @@ def find_patterns(
 class _Candidate(NamedTuple):
     """A pattern, with the rows that meet all of its conditions but the last."""
 
-    promise: float
     pattern: Pattern
     now: Indices
     before: Indices
@@ -94,27 +90,24 @@ class _Search:
         if not len(now):
             return None
         before = matching(pattern, self.baseline, self.before)
-        gain, loss = self._weights()
-        evidence = gain * len(now) - loss * len(before) - cost
-        if evidence < LEAST_EVIDENCE or not self._is_new(len(now), len(before)):
+        evidence = kernel.evidence(self._test(), len(now), len(before)) - cost
+        if evidence < LEAST_EVIDENCE:
             return None
-        self.now = np.setdiff1d(self.now, now, assume_unique=True)
-        self.before = np.setdiff1d(self.before, before, assume_unique=True)
+        self.now = np.delete(self.now, self.now.searchsorted(now))
+        self.before = np.delete(self.before, self.before.searchsorted(before))
         return Match(pattern, evidence, now)
 
     def strongest(self) -> Pattern:
         """The pattern with most evidence among the unclaimed flows, or none if it is too little."""
-        from fortinids.serving.incidents.patterns import kernel  # Numba is slow to import.
-
-        gain, loss = self._weights()
+        test = self._test()
         share_now = len(self.now) / (len(self.now) + len(self.before))
         best: Pattern = ()
         most = LEAST_EVIDENCE
-        beam = [_Candidate(0, (), self.now, self.before)]
+        beam = [_Candidate((), self.now, self.before)]
         for length in range(1, _MOST_CONDITIONS + 1):
             # Candidates with the same counts are nearly always the same flows, so one is kept.
-            longer: dict[tuple[int, int], _Candidate] = {}
-            for _, pattern, now, before in beam:
+            longer: dict[tuple[int, int], tuple[float, Pattern, list[int], Indices, Indices]] = {}
+            for pattern, now, before in beam:
                 now = matching(pattern[-1:], self.window, now)
                 before = matching(pattern[-1:], self.baseline, before)
                 counts = (
@@ -124,26 +117,22 @@ class _Search:
                 found = kernel.conditions(*counts, self.is_category)
                 if not len(found):
                     continue
-                kept_now, kept_before = found[:, 4], found[:, 5]
-                evidence = gain * kept_now - loss * kept_before - _CONDITION_COST * length
-                evidence *= self._is_new(kept_now, kept_before)
-                if evidence.max() > most:
-                    most, best = evidence.max(), (*pattern, _condition(found[evidence.argmax()]))
-
-                could_win = gain * kept_now - _CONDITION_COST * (length + 1) > most
-                if length == _MOST_CONDITIONS or not could_win.any():
+                row, evidence = kernel.strongest(found, test)
+                if (evidence := evidence - _CONDITION_COST * length) > most:
+                    most, best = evidence, (*pattern, _condition(found[row].tolist()))
+                if length == _MOST_CONDITIONS:
                     continue
-                found = found[could_win]
-                for row, promise in zip(*kernel.most_promising(found, share_now), strict=True):
-                    if promise > 0 and (key := (found[row, 4], found[row, 5])) not in longer:
-                        extended = (*pattern, _condition(found[row]))
-                        longer[key] = _Candidate(promise, extended, now, before)
-            beam = sorted(longer.values(), key=lambda each: -each.promise)[:_BEAM_WIDTH]
+                too_few = (most + _CONDITION_COST * (length + 1)) / test.gain  # To win.
+                rows, promises = kernel.most_promising(found, share_now, too_few)
+                for cells, promise in zip(rows.tolist(), promises.tolist(), strict=True):
+                    longer.setdefault((cells[4], cells[5]), (promise, pattern, cells, now, before))
+            chosen = sorted(longer.values(), key=lambda each: -each[0])[:_BEAM_WIDTH]
+            beam = [_Candidate((*p, _condition(cells)), *rows) for _, p, cells, *rows in chosen]
         return best
 
     def narrowed(self, pattern: Pattern) -> Pattern:
         """The pattern without the stray flows that the search took in at the ends of its ranges."""
-        gain, loss = self._weights()
+        gain, loss, *_ = self._test()
         conditions = list(pattern)
         for place, (column, low, high, _) in enumerate(pattern):
             if low == high:
@@ -159,22 +148,17 @@ class _Search:
             conditions[place] = Condition(column, low, high)
         return tuple(conditions)
 
-    def _is_new(self, now: _Counts, before: _Counts) -> bool | Mask:
-        """Whether a pattern with so many flows is common now, and was rare before."""
-        has_grown = now * float(len(self.before)) >= before * float(
-            _TIMES_AS_COMMON * len(self.now)
+    def _test(self) -> kernel.Test:
+        now, before = len(self.now), len(self.before)
+        loss = math.log(1 + (_TIMES_AS_COMMON - 1) * now / (now + before))
+        return kernel.Test(
+            gain=math.log(_TIMES_AS_COMMON) - loss,
+            loss=loss,
+            fewest_now=_COMMON * len(self.window),
+            most_before=_RARE * len(self.baseline),
+            grown_now=float(_TIMES_AS_COMMON * now),
+            all_before=float(before),
         )
-        is_common, was_rare = (
-            now >= _COMMON * len(self.window),
-            before <= _RARE * len(self.baseline),
-        )
-        return has_grown & is_common & was_rare
-
-    def _weights(self) -> tuple[float, float]:
-        """What a flow of the window adds to the evidence, and what one of the baseline takes."""
-        share_now = len(self.now) / (len(self.now) + len(self.before))
-        loss = math.log(1 + (_TIMES_AS_COMMON - 1) * share_now)
-        return math.log(_TIMES_AS_COMMON) - loss, loss
 
 
 def _strays(evidence: Scores) -> int:
@@ -182,6 +166,6 @@ def _strays(evidence: Scores) -> int:
     return int(np.argmax(evidence.cumsum() > _STRAY_EVIDENCE))
 
 
-def _condition(row: NDArray[np.int32]) -> Condition:
-    column, low, high, negated = row[:4].tolist()
+def _condition(row: list[int]) -> Condition:
+    column, low, high, negated = row[:4]
     return Condition(column, low, high, bool(negated))
