@@ -35,8 +35,8 @@ class Mixture(NamedTuple):
         mass = membership.sum(axis=0) + 1e-9
         share = (membership / mass).T
         mean = share @ points
-        centred = points - mean[:, None]
-        covariance = xp.matrix_transpose(centred * share[..., None]) @ centred
+        centred = points.T - mean[..., None]  # With the rows last, each operation is vectorised.
+        covariance = (centred * share[:, None]) @ xp.matrix_transpose(centred)
         # Equal rows make a covariance singular, and rounding can then make it indefinite.
         identity = xp.eye(points.shape[1])
         return cls(mass / mass.sum(), mean, covariance * (1 + 1e-4 * identity) + 1e-6 * identity)
@@ -46,7 +46,7 @@ class Mixture(NamedTuple):
         cholesky = jnp.linalg.cholesky(self.covariance)
         identity = jnp.broadcast_to(jnp.eye(points.shape[1]), cholesky.shape)
         inverse = jax.scipy.linalg.solve_triangular(cholesky, identity, lower=True)
-        distance = squared_norm((points - self.mean[:, None]) @ inverse.mT)
+        distance = jnp.square(inverse @ (points.T - self.mean[..., None])).sum(axis=1)
         log_normaliser = jnp.log(jnp.diagonal(cholesky, axis1=1, axis2=2) * np.sqrt(2 * np.pi)).sum(
             axis=1
         )
@@ -74,7 +74,7 @@ class MixtureNetwork(Network):
     def membership(self, points: Array, key: Array | None = None) -> Array:
         hidden = jnp.tanh(self.estimator[0](points))
         kept = hidden if key is None else dropout(key, hidden, 0.5)
-        membership: Array = jax.nn.softmax(self.estimator[1](kept))
+        membership: Array = jax.nn.softmax(self.estimator[1](kept).T, axis=0).T
         return membership
 
     def __call__(self, x: Array) -> Array:
