@@ -82,5 +82,6 @@ def test_the_stored_models_of_this_format_hold_every_part():
     stored = list(map(unpack, FIXTURES.glob(f"format-{FORMAT_VERSION}/*.fnids")))
     filled = {name for manifest, _ in stored for name, value in manifest if value}
     assert filled == set(Manifest.model_fields)
+    assert any(manifest.encoder.ranked for manifest, _ in stored)
     parts = {name.removeprefix("detector/").split("/")[0] for _, each in stored for name in each}
     assert parts >= {"guard-0", "hidden columns", "known attacks", "profile", "patterns"}

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from fortinids.errors import InputError
 from fortinids.internal.arrays import LARGEST_FLOAT, Indices, Mask, Matrix
 from fortinids.internal.settings import Settings
+from fortinids.io.records import FEW_ROWS
 
 Impute = Literal["median", "mean"]
 MAX_VALUES, MAX_RANKED_VALUES = 100, 250
@@ -181,6 +182,9 @@ def _too_wide(widths: dict[str, int]) -> tuple[str, ...]:
 
 def _codes(column: pl.Series, values: tuple[str, ...]) -> Indices:
     """Each cell's place among the values. After them comes any other value, and then null."""
+    if len(column) <= FEW_ROWS:
+        places = {value: at for at, value in enumerate(values)} | {None: len(values) + 1}
+        return np.array([places.get(cell, len(values)) for cell in column.to_list()], np.intp)
     cell = pl.first()
     listed = cell.cast(pl.Enum(values), strict=False).to_physical().cast(pl.Int32)
     return column.to_frame().select(listed.fill_null(len(values) + cell.is_null())).to_numpy()[:, 0]

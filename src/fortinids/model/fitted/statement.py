@@ -57,12 +57,11 @@ class Fitted:
     gradient: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
-        finite = Annotated[float, Field(allow_inf_nan=False)] | None
-        vars(self).update(
-            columns=tuple(strings(self.columns)),
-            output=checked("output", self.output, OutputKind | None),
-            threshold=checked("threshold", self.threshold, finite),
-        )
+        finite = Annotated[float, Field(allow_inf_nan=False)]
+        vars(self)["columns"] = tuple(strings(self.columns))
+        for name, kind in ("output", OutputKind), ("threshold", finite):
+            if (given := getattr(self, name)) is not None:
+                vars(self)[name] = checked(name, given, kind)
         if isinstance(self.model, Fitted):
             raise InputError("Fitted cannot hold another Fitted. State everything in one.")
         step = self.preprocess
