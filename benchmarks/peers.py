@@ -34,7 +34,7 @@ def train(flows, folder):
 
 
 def train_unlabelled(flows, folder):
-    """The `neighbours` detector: four samples of 1,024 rows, and a threshold from held-out rows."""
+    """Distances to four samples of 1,024 rows, and a threshold from held-out rows."""
     from sklearn.metrics import pairwise_distances_argmin_min
     from sklearn.preprocessing import MinMaxScaler
 

@@ -1,4 +1,4 @@
-"""Scoring in a long-lived program: one flow at a time, a small frame, and long simulated files.
+"""Scoring one flow at a time and small frames, and `score` and `incidents` on long Zeek logs.
 
 Usage: python benchmarks/scoring.py [ROWS_OF_THE_LONG_FILES]
 """
@@ -10,11 +10,16 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from timing import clock, seconds
+from timing import best, clock, seconds
 
 import fortinids
 
 FLOWS = 500
+READERS = {
+    "TSV": "pl.read_csv(path, separator='\\t', comment_prefix='#', has_header=False, null_values='-')",
+    "CSV": "pl.read_csv(path)",
+    "JSON": "pl.read_ndjson(path)",
+}
 
 
 def each(score, flows):
@@ -31,14 +36,18 @@ def write_zeek(flows, path):
     path.write_text(header + flows.write_csv(separator="\t", include_header=False, null_value="-"))
 
 
-def read_zeek(path):
-    return pl.read_csv(path, separator="\t", comment_prefix="#", has_header=False, null_values="-")
+def simulated_log(rows, seed):
+    """Days of 200,000 flows, one after another."""
+    days = (
+        fortinids.simulate(200_000, seed=seed + n, dialect="zeek") for n in range(rows // 200_000)
+    )
+    return pl.concat(day.with_columns(pl.col("ts") + n * 86_400) for n, day in enumerate(days))
 
 
 logging.disable()  # These flows have attacks, which the unlabelled model takes for drift.
 rows = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
-cic, zeek = (fortinids.simulate(rows, seed=1, dialect=name) for name in ("cicflowmeter", "zeek"))
-normal = fortinids.simulate(10_000, dialect="zeek").filter(label="BENIGN").drop("label")
+cic, zeek = fortinids.simulate(2000, seed=1), simulated_log(rows, 1)
+normal = simulated_log(200_000, 0).filter(label="BENIGN").drop("label")
 trees, unlabelled = (
     fortinids.train(fortinids.simulate(10_000), defences="none"),
     fortinids.train(normal),
@@ -57,16 +66,19 @@ for title, model, flows in (
     )
     print("|", " | ".join([title, *times]), "|", flush=True)
 
-print("\n| File | `score` (s) | polars' reading (s) | Times as long |")
+print("\n| Format | Verb | CLI (s) | polars (s) | Times | Library (s) | polars (s) | Times |")
 with tempfile.TemporaryDirectory() as folder:
-    path, output = Path(folder) / "flows", Path(folder) / "scores.csv"
-    for title, model, write, read in [
-        ("Zeek TSV", unlabelled, partial(write_zeek, zeek), read_zeek),
-        ("Zeek CSV", unlabelled, zeek.write_csv, pl.read_csv),
-        ("Zeek JSON", unlabelled, zeek.write_ndjson, pl.read_ndjson),
-        ("CICFlowMeter", trees, cic.write_csv, pl.read_csv),
-    ]:
+    model, path, output = (Path(folder) / name for name in ("model", "flows", "output.csv"))
+    unlabelled.save(model)
+    writers = partial(write_zeek, zeek), zeek.write_csv, zeek.write_ndjson
+    for (title, read), write in zip(READERS.items(), writers, strict=True):
         write(path)
-        ours, _ = seconds(partial(fortinids.score, model, path, output), repeats=1)
-        theirs, _ = seconds(partial(read, path), repeats=1)
-        print(f"| {title} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.1f} |", flush=True)
+        script = f"import sys, polars as pl; path = sys.argv[1]; {read}"
+        reading = best(sys.executable, "-c", script, path, repeats=3).seconds
+        warm_reading, _ = seconds(partial(eval, read, globals()), repeats=3)
+        for verb in "score", "incidents":
+            command = best(sys.executable, "-m", "fortinids", verb, model, path, "-o", output)
+            call, _ = seconds(partial(getattr(fortinids, verb), unlabelled, path, output), 1)
+            pairs = (command.seconds, reading), (call, warm_reading)
+            cells = (f"{ours:.2f} | {theirs:.2f} | {ours / theirs:.1f}" for ours, theirs in pairs)
+            print("|", " | ".join([title, verb, *cells]), "|", flush=True)

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
 
 ONE_CORE = len(os.sched_getaffinity(0)) == 1
@@ -41,8 +42,25 @@ def process(*command):
     return Cost(taken, usage.ru_maxrss / 1024)
 
 
-def fortinids(*arguments):
-    return process(sys.executable, "-m", "fortinids", *arguments)
+def best(*command, repeats=2):
+    """The quicker of some runs, since the first may have to compile, or to read from the disk."""
+    return min(process(*command) for _ in range(repeats))
+
+
+def fortinids(*arguments, repeats=1):
+    return best(sys.executable, "-m", "fortinids", *arguments, repeats=repeats)
+
+
+@contextmanager
+def busy(count):
+    """Keep so many other processes spinning."""
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
 
 
 def simulated_csv(path, rows):
