@@ -16,7 +16,8 @@ import fortinids
 
 FLOWS = 500
 READERS = {
-    "TSV": "pl.read_csv(path, separator='\\t', comment_prefix='#', has_header=False, null_values='-')",
+    "TSV": "pl.read_csv(path, separator='\\t', comment_prefix='#', has_header=False, "
+    "null_values='-')",
     "CSV": "pl.read_csv(path)",
     "JSON": "pl.read_ndjson(path)",
 }

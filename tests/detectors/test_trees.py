@@ -13,7 +13,7 @@ from fortinids.detectors import DETECTORS
 ORIGINALS = {
     "random-forest": RandomForestClassifier(10, random_state=0),
     "gradient-boosting": GradientBoostingClassifier(n_estimators=10, random_state=0),
-    "lightgbm": lightgbm.LGBMClassifier(n_estimators=10, reg_lambda=1, max_bin=63, verbose=-1),
+    "lightgbm": lightgbm.LGBMClassifier(n_estimators=10, reg_lambda=1, verbose=-1, n_jobs=1),
 }
 
 

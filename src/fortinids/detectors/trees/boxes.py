@@ -16,6 +16,8 @@ from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.detectors.trees.lightgbm import grow
 from fortinids.internal.arrays import Indices, Mask, Matrix, Scores
 
+_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 64, 63, 255
+
 
 @dataclass(frozen=True)
 class BoxTable:
@@ -47,7 +49,9 @@ class BoxTable:
     def fit(self, weights: Scores, trees: int, settings: dict[str, Any]) -> Ensemble:
         """Trees on the table's columns. Rows of weight 0 are left out."""
         used = weights > 0
-        settings = settings | {"monotone_constraints": self.direction.tolist()}
+        # On few rows, the search through the bins is most of the work, and fewer prove as much.
+        bins = int(np.clip(used.sum() // _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS))
+        settings = settings | {"monotone_constraints": self.direction.tolist(), "max_bin": bins}
         return grow(self.x[used], self.y[used], weights[used], trees, settings)
 
     def on_flows(self, trees: Ensemble) -> Ensemble:

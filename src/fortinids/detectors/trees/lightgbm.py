@@ -18,7 +18,6 @@ from fortinids.internal.cores import free_cores
 from fortinids.internal.settings import Count, Rate, Size
 
 _CELLS_PER_THREAD = 2_000_000  # With less to do, another thread only adds waiting.
-_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 64, 63, 255
 _ROWS_FOR_BINS, _ROWS_FOR_LOSS = 50_000, 20_000
 _TREE_FIELDS = "split_feature", "threshold", "left_child", "right_child", "leaf_value"
 
@@ -28,8 +27,8 @@ class LightGBM(TreeClassifier):
     """Boosted trees on binned columns.
 
     The library's defaults, with two exceptions. Without the penalty `l2`, a leaf that holds a few
-    rows of a rare class can take a huge value and undo the fit. And the bins cost less, for the
-    same accuracy: they are fewer under 16,000 rows, and are placed by at most 50,000.
+    rows of a rare class can take a huge value and undo the fit. And the bins are placed by a
+    sample of 50,000 rows, not 200,000.
     """
 
     kind = "LightGBM"
@@ -91,18 +90,13 @@ def grow_per_class(x: Matrix, classes: Indices) -> tuple[Ensemble, ...]:
 
 def for_rows(x: Matrix, settings: dict[str, Any]) -> dict[str, Any]:
     """The `settings` of a silent fit on these rows, whose trees do not depend on the cores."""
-    bins = min(max(len(x) // _ROWS_PER_BIN, _FEWEST_BINS), settings.get("max_bin", _MOST_BINS))
-    return (
-        {"bin_construct_sample_cnt": _ROWS_FOR_BINS}
-        | settings
-        | {
-            "max_bin": bins,
-            "num_threads": free_cores(x.size // _CELLS_PER_THREAD + 1),
-            "deterministic": True,
-            "force_row_wise": True,
-            "verbosity": -1,
-        }
-    )
+    return {
+        "bin_construct_sample_cnt": _ROWS_FOR_BINS,
+        "num_threads": free_cores(x.size // _CELLS_PER_THREAD + 1),
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbosity": -1,
+    } | settings
 
 
 def _trees_of(booster: Any) -> list[Tree]:
