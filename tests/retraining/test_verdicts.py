@@ -203,3 +203,28 @@ def test_ecs_events_are_refused_by_name(first, tmp_path):
     fortinids.score(first, bot(), tmp_path / "alerts.jsonl", format="ecs")
     with pytest.raises(InputError, match="holds ECS events"):
         judged(tmp_path / "alerts.jsonl")
+
+
+@pytest.mark.usefixtures("without_baselines")
+def test_clearing_a_large_incident_leaves_the_rest_of_the_model_as_it_was(monkeypatch):
+    monkeypatch.setattr("fortinids.defences.known_attacks._MOST_ROWS", 1000)
+    sizes = np.geomspace(20, 10**7, 1500)
+    pings = traffic(1500, 150, "10.9.0.5", 53, sizes, 1)
+    log, ends = pl.concat([LOG, pings]), {"source": "id.orig_h", "destination": "id.resp_h"}
+    talks = [
+        flows.select(**ends, port="id.resp_p", verdict=pl.lit(word)).unique()
+        for flows, word in [(bot(seed=1), "attack"), (pings, "benign")]
+    ]
+    few, both = (fortinids.train(log, verdicts=pl.concat(talks[:n])) for n in (1, 2))
+    assert both.training["judged_rows"] == 1650
+    assert both.threshold < 1.25 * few.threshold
+    assert share_caught(both, bot(seed=2)) > 0.95
+    assert share_caught(both, traffic(500, 150, "10.9.0.5", 53, sizes[::3], 2)) < 0.05
+
+
+@pytest.mark.usefixtures("without_baselines")
+def test_attacks_that_look_like_any_flow_are_said_to_raise_no_alert(caplog):
+    ordinary = traffic(40, ["10.0.9.9"], "10.9.0.1", 443, 3000, 1)
+    verdict = {"source": ["10.0.9.9"], "destination": "10.9.0.1", "port": 443, "verdict": "attack"}
+    fortinids.train(office(1, ordinary), verdicts=pl.DataFrame(verdict))
+    assert "of the 40 flows that your verdicts call attacks raise no alert" in caplog.text

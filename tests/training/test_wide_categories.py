@@ -3,6 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fortinids
 from fortinids.attacks.moves import Attacker, moves_for
@@ -20,7 +24,12 @@ def wide_table(rows, seed=0):
     return pl.DataFrame(columns | {"label": np.where(codes[2] == 7, "attack", "benign")})
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(autouse=True)
+def as_if_the_rows_were_many(monkeypatch):
+    monkeypatch.setattr("fortinids.features.encoder.MAX_ONE_HOT_CELLS", 0)
+
+
+@pytest.fixture
 def model():
     return fortinids.train(wide_table(3000), defences="none", options={"trees": 20})
 
@@ -34,6 +43,19 @@ def test_only_the_widest_are_ranked_and_only_past_the_limit(widths, ranked):
     encoder = Encoder.fit(pl.DataFrame(columns))
     assert encoder.ranked == tuple(ranked)
     assert len(encoder.sources) == len(encoder.names) <= MAX_ONE_HOT_COLUMNS
+
+
+def test_few_rows_keep_a_column_for_each_value(monkeypatch):
+    monkeypatch.undo()
+    features = wide_table(2000).drop("label")
+    assert Encoder.fit(features).ranked == ()
+    assert len(Encoder.fit(features, rows=200_000).ranked) == 6
+
+
+@pytest.mark.parametrize("detector", ["mlp", "random-forest"])
+def test_ranks_serve_detectors_that_do_not_boost(detector):
+    trained = fortinids.train(wide_table(3000), detector=detector, defences="none")
+    assert fortinids.evaluate(trained, wide_table(500, seed=1)).accuracy > 0.9
 
 
 @pytest.mark.parametrize(("others", "unseen"), [(False, 0), (True, -2)])
@@ -54,6 +76,7 @@ def test_a_model_learns_and_explains_one_value_among_many(model, tmp_path):
     assert (scores["alert"] == (flows["label"] == "attack")).mean() > 0.98
     reason = scores.filter(flows["app 2"] == "v7")["reasons"][0][0]
     assert (reason["feature"], reason["value"]) == ("app 2", "v7")
+    assert "v7" not in reason["usual"].split(", ")
 
 
 @pytest.mark.parametrize("unlabelled", [False, True])
@@ -93,3 +116,16 @@ def test_moves_change_a_ranked_category_as_they_change_a_one_hot_one(monkeypatch
         assert ((low <= moved) & (moved <= high))[:, at].all()
     assert sent[0].equals(sent[1])
     assert (sent[0]["conn_state"] != flows.features["conn_state"]).any()
+
+
+def test_a_users_pipeline_still_gets_the_text():
+    steps = OneHotEncoder(categories=[["v7"]], handle_unknown="ignore"), ["app 2"]
+    pipeline = make_pipeline(make_column_transformer(steps), LogisticRegression())
+    trained = fortinids.train(wide_table(1000), detector=pipeline, defences="none")
+    assert fortinids.evaluate(trained, wide_table(200, seed=1)).accuracy == 1
+
+
+def test_an_unseen_value_does_not_pass_for_the_attacks_commonest(model):
+    flows = wide_table(200, seed=1)
+    for value in "new", None:
+        assert not model.predict(flows.with_columns(pl.lit(value, pl.String).alias("app 2"))).any()

@@ -22,6 +22,7 @@ from fortinids.flows import BENIGN, NUMBER_OF_ROW, Flows, Labels, Reading, Sourc
 from fortinids.flows.overwriting import check_apart, check_output
 from fortinids.internal.registry import Choice
 from fortinids.internal.settings import Seed, checked
+from fortinids.internal.text import counted
 from fortinids.io.model_files import is_onnx
 from fortinids.io.outputs import PathLike, write_all
 from fortinids.io.writing import as_bytes, format_of
@@ -40,6 +41,8 @@ from fortinids.training.recipe import FalseAlarms
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, check_classes
 from fortinids.training.threshold_checks import check_threshold, is_silenced
 from fortinids.training.verdicts.reading import Verified
+
+_TOLERATED_SILENCE = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +131,7 @@ def train(
     split = _split(found, verified, recipe)
     recipe = defended(recipe, split, defences, options or {}, context, retrains=bool(in_use))
     model = _fitted(split, recipe, context, scoring, by_default=defences is None)
+    _warn_of_silent_attacks(model, found, verified)
     model = replace(model, training=_facts(model, found, verified, in_use))
     model = with_baselines(model, found, flows, context, verified.attacks)
     waiting = without_judged(model.held_back, found.identity[NUMBER_OF_ROW][verified.attacks])
@@ -203,6 +207,18 @@ def _fitted(
     if split.trusted.review_marks.has_nulls():  # Our own reviews are known to be fair.
         warn_if_most_is_rejected(source, model.rejected)
     return model
+
+
+def _warn_of_silent_attacks(model: Model, found: Flows, verified: Verified) -> None:
+    attacks = verified.overruled[~found.is_attack[verified.overruled]]
+    silent = int((model.suspicion(found.features[attacks]) <= model.threshold).sum())
+    if silent > _TOLERATED_SILENCE * len(attacks):
+        log.warning(
+            "%s of the %s that your verdicts call attacks raise no alert, since they look like "
+            "normal or cleared flows. Only `incidents` can find those, by their number or rhythm.",
+            f"{silent:,}",
+            counted(len(attacks), "flow"),
+        )
 
 
 def _facts(

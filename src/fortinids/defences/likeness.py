@@ -27,9 +27,9 @@ class Space:
     scaler: Scaler
 
     @classmethod
-    def of(cls, samples: Sequence[pl.DataFrame]) -> Self:
-        """The space in which each column has the median of its ranges in the `samples`."""
-        encoder = Encoder.fit(pl.concat(samples), novelty=True)
+    def of(cls, samples: Sequence[pl.DataFrame], rows: int | None = None) -> Self:
+        """A space for so many `rows`. Each column has the median of its ranges in the `samples`."""
+        encoder = Encoder.fit(pl.concat(samples), novelty=True, rows=rows)
         ranges = [usual_range(encoder.transform(sample), log=True) for sample in samples]
         low, high = np.arcsinh(np.median(ranges, axis=0))
         # A column that hardly varies must not make a gulf of a small difference.

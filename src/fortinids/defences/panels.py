@@ -53,7 +53,7 @@ class Panels:
         offers = [flows.features[order[panel[order] == p][:_PANEL_FLOWS]] for p in range(_PANELS)]
         if not all(map(len, offers)):
             return None
-        space = Space.of(offers)
+        space = Space.of(offers, len(flows))
         # Most offers are near copies of others, and would only slow the search.
         thinned = [points[leaders(points, NEAR_COPY, len(points))] for points in map(space, offers)]
         panels = cls(sender, space, thinned)

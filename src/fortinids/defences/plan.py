@@ -1,5 +1,6 @@
 """What a defence knows, and the training plan that it amends."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
@@ -9,6 +10,7 @@ from fortinids.attacks.evasion import Constraints, Target, ThreatModel
 from fortinids.defences.known_attacks import trees_for
 from fortinids.detectors import DETECTORS, AnomalyDetector, Classifier, Detector
 from fortinids.detectors.context import Context
+from fortinids.detectors.robust_neighbours import RobustNeighbours
 from fortinids.detectors.trees.classifier import TreeClassifier
 from fortinids.detectors.trees.ensemble import Ensemble
 from fortinids.features.encoder import Encoder
@@ -16,6 +18,8 @@ from fortinids.features.rows import Rows
 from fortinids.flows import Schema
 from fortinids.internal.arrays import Indices, Mask, Matrix
 from fortinids.internal.registry import Choice
+
+_CLEARED_SHARE, _ALL_CLEARED_SHARE = 0.005, 0.1
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class Plan:
     """For a network, the `eps` of each further round of training under attack."""
     attacks: Rows | None = None
     """Presumed attacks. An anomaly detector learns their like, and that of any among `rows`."""
+    cleared: Rows | None = None
+    """Odd flows that a person has cleared, and that an anomaly detector must take for normal."""
     contamination: float | None = None
     """The share of attacks that a sanitiser estimates the normal traffic to have had."""
     contamination_range: tuple[float, float] | None = None
@@ -103,8 +109,13 @@ class Plan:
     def _fit(self, rows: Rows) -> Detector:
         defender, choice = self.defender, self.defender.detector
         options = {"name": choice.name, **dict(choice.options), **dict(self.options)}
+        if self.cleared and not issubclass(DETECTORS.find(choice.name), RobustNeighbours):
+            rows += _often_enough(self.cleared, len(rows))
         rows = replace(rows, x=self._hide(rows.x)) if self.hidden_columns else rows
         detector = defender.context.fit(DETECTORS.choose(options), rows, defender.columns)
+        if self.cleared and isinstance(detector, RobustNeighbours):
+            # Copies would change what it takes for a crowd, and with that the score of every flow.
+            detector = detector.clearing(self._hide(self.cleared.x))
         if self.hidden_columns and isinstance(detector, AnomalyDetector):
             return detector.ignoring(self._is_hidden)
         return detector
@@ -129,3 +140,9 @@ class Plan:
     @property
     def _is_hidden(self) -> Mask:
         return np.isin(np.arange(self.rows.x.shape[1]), [*self.hidden_columns])
+
+
+def _often_enough(cleared: Rows, among: int) -> Rows:
+    """So many copies that a detector which samples `among` its rows will learn them."""
+    share = min(_CLEARED_SHARE, _ALL_CLEARED_SHARE / len(cleared))
+    return cleared[np.arange(len(cleared)).repeat(math.ceil(share * among))]

@@ -1,7 +1,8 @@
 """The default anomaly detector, which attacks among its training rows cannot easily blind."""
 
+import copy
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -65,6 +66,15 @@ class RobustNeighbours(AnomalyDetector):
         # other's nearest, must still be able to make up for the usual distance to the nearest.
         high[-1] = max(high[-1], low[-1] + np.median(nearest))
 
+    def clearing(self, x: Matrix) -> Self:
+        """A copy to which these rows are as usual as a crowd's, however few are like them."""
+        twin, points = copy.copy(self), self.equaliser_(x)
+        twin.references_ = np.hstack([self.references_, np.tile(points, (self.samples, 1, 1))])
+        usual = (np.square(self.limits_[0]) - BLUR).clip(0).astype(np.float32)
+        twin.radii_ = np.hstack([self.radii_, np.tile(usual[:, None] / 2, len(x))])
+        twin._prepare()
+        return twin
+
     def _suspicion(self, x: Matrix) -> Scores:
         scores, (low, high) = np.zeros(len(x)), self.limits_
 
@@ -94,7 +104,7 @@ class RobustNeighbours(AnomalyDetector):
         """A row of the points' distances to each sample, and then one for each crowd."""
         samples, size, _ = self.references_.shape
         offsets = points - self.origin_
-        # BLAS rounds whole vectors of rows alike, so a row's result never depends on the others.
+        # With whole vectors of rows, BLAS rounds a row nearly alike in any company.
         count = len(points) + -len(points) % _VECTOR_ROWS
         padded = np.ones((len(self.varying_) + 1, count), np.float32)
         padded[:-1, : len(points)] = offsets.T[self.varying_]

@@ -14,7 +14,8 @@ from fortinids.io.records import FEW_ROWS
 
 Impute = Literal["median", "mean"]
 MAX_VALUES, MAX_RANKED_VALUES = 100, 250
-MAX_ONE_HOT_COLUMNS = 300
+MAX_ONE_HOT_COLUMNS, MAX_ONE_HOT_CELLS = 300, 20_000_000
+"""Categories are ranked only if one-hot columns would pass both limits."""
 _ROWS_IN_CACHE = 2000
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 2**25, 8192, 200_000
 
@@ -47,11 +48,24 @@ class Encoder(Settings):
 
     @classmethod
     def fit(
-        cls, features: pl.DataFrame, impute: Impute = "median", *, novelty: bool = False
+        cls,
+        features: pl.DataFrame,
+        impute: Impute = "median",
+        *,
+        novelty: bool = False,
+        is_attack: Mask | None = None,
+        rows: int | None = None,
+        may_rank: bool = True,
     ) -> Self:
         """Learn from training rows. Columns that never vary there are dropped.
 
-        With `novelty` they stay, and unseen values are marked: a change is then what is sought.
+        Args:
+            features: The rows.
+            impute: What stands in for a missing number.
+            novelty: Keep all columns, and mark unseen values: a change is what is sought.
+            is_attack: Rank values from the least often an attack, and not from the commonest.
+            rows: How many rows will be held at once, if not as many as these.
+            may_rank: Whether categories may be ranked at all.
         """
         numbers, by_count = {}, {}
         varies = False
@@ -70,10 +84,12 @@ class Encoder(Settings):
             raise InputError(
                 "No column varies between the training rows, so nothing can be learnt."
             )
-        ranked = _too_wide({name: min(len(v), MAX_VALUES) for name, v in by_count.items()})
-        categories = {
-            name: values if name in ranked else tuple(sorted(values[:MAX_VALUES]))
-            for name, values in by_count.items()
+        categories = {name: tuple(sorted(values[:MAX_VALUES])) for name, values in by_count.items()}
+        most = max(MAX_ONE_HOT_COLUMNS, MAX_ONE_HOT_CELLS // (rows or features.height))
+        ranked = _too_wide({name: len(values) for name, values in categories.items()}, most)
+        ranked = ranked if may_rank else ()
+        categories |= {
+            name: _in_order(by_count[name], features[name], is_attack) for name in ranked
         }
         return cls(numbers=numbers, categories=categories, others=novelty, ranked=ranked)
 
@@ -84,7 +100,7 @@ class Encoder(Settings):
     def ranks(self, category: str) -> Matrix:
         """What stands for each value of a ranked category, then for any other, and for none.
 
-        The commonest has 1. With `others`, a new value lies far from all that are known.
+        The first has 1. With `others`, a new value lies far from all that are known.
         """
         count = len(self.categories[category])
         return np.array([*range(1, count + 1), -count * self.others, 0], np.float32)
@@ -171,13 +187,25 @@ class Encoder(Settings):
         return features.with_columns(columns)
 
 
-def _too_wide(widths: dict[str, int]) -> tuple[str, ...]:
-    """The widest categories, without which the others' columns are within the limit."""
+def _too_wide(widths: dict[str, int], most: int) -> tuple[str, ...]:
+    """The widest categories, without which the others' columns are at `most` so many."""
     narrow_first = sorted(widths, key=widths.__getitem__)
-    fitting = np.cumsum([widths[name] for name in narrow_first]) <= MAX_ONE_HOT_COLUMNS
+    fitting = np.cumsum([widths[name] for name in narrow_first]) <= most
     # Categories of one width are all treated alike, and one of two values gains nothing.
     narrowest = max(widths[narrow_first[fitting.sum()]], 3) if not fitting.all() else np.inf
     return tuple(name for name, width in widths.items() if width >= narrowest)
+
+
+def _in_order(
+    values: tuple[str, ...], column: pl.Series, is_attack: Mask | None
+) -> tuple[str, ...]:
+    """By their share of attacks, so that one cut parts the classes, as if the rank were a size."""
+    if is_attack is None:
+        return values
+    codes, size = _codes(column, values), len(values) + 2
+    attacks, counts = np.bincount(codes, is_attack, size), np.bincount(codes, minlength=size)
+    shares = ((attacks + is_attack.mean()) / (counts + 1))[: len(values)]
+    return tuple(values[at] for at in np.argsort(shares, kind="stable"))
 
 
 def _codes(column: pl.Series, values: tuple[str, ...]) -> Indices:

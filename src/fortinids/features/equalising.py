@@ -40,7 +40,7 @@ class Equaliser:
         # Most columns of encoded flows hold 0 and 1, and those need working out only once.
         is_one = x == 1
         one, zero = self._of_one_and_zero
-        points = np.where(is_one, one, zero)
+        points: Matrix = np.where(is_one, one, zero)
         others = np.flatnonzero((is_one != (x != 0)).any(axis=0))
         points[:, others] = self._of_cells(x.T[others], others[:, None]).T
         return points

@@ -7,7 +7,8 @@ import polars as pl
 
 from fortinids.defences import DEFENCES, Defender, Plan
 from fortinids.defences.excess import with_review
-from fortinids.detectors import Detector
+from fortinids.detectors import DETECTORS, Detector
+from fortinids.detectors.adapters import Adapter
 from fortinids.detectors.context import Context
 from fortinids.detectors.thresholds import EVEN_ODDS, conformal_threshold
 from fortinids.errors import TooFewRows
@@ -20,12 +21,13 @@ from fortinids.model.families import Families
 from fortinids.model.held_back import conversations_of
 from fortinids.model.profile import Profile
 from fortinids.training.calibration import best_f1, best_f1_near_prevalence, hold_out
-from fortinids.training.probation import with_precedents
+from fortinids.training.probation import judged_rows, spare_copies
 from fortinids.training.recipe import Recipe
 from fortinids.training.screening import NO_ROWS, screen
 from fortinids.training.splitting import MIN_ROWS_TO_TRAIN, Split
 
 _TOLERATED_LOSS = 0.05
+_NEAR_AN_ALERT = 0.9
 
 
 def fit(
@@ -64,12 +66,18 @@ def fit(
         defender = replace(defender, rows=rows[~held_out])
     calibration = rows[held_out] + Rows.encode(split.calibration, encoder)
 
-    plan = defender.plan(defender.rows)
+    spare = spare_copies(split, context.rng("spare copies"))
+    spare &= ~held_out & (not recipe.needs_labels)
+    plan = defender.plan(rows[~(held_out | spare)] if spare.any() else defender.rows)
     for defence in defences:
         plan = defence.defend(plan, defender)
-    if screening.memory and not recipe.needs_labels:
-        plan = with_precedents(plan, screening.memory, split.training.features.schema)
+    memory = None if recipe.needs_labels else screening.memory
+    cleared, condemned = judged_rows(memory, split, encoder)
+    plan = plan.adding(condemned) if len(condemned) else plan
     detector, scores, threshold = _calibrated(plan, calibration, recipe)
+    if len(strange := _near_an_alert(cleared, detector, scores, threshold)):
+        plan = replace(plan, cleared=strange)
+        detector, scores, threshold = _calibrated(plan, calibration, recipe)
     alarming = Rows.synthetic(rows.x[screening.alarming], np.ones(len(screening.alarming), bool))
     is_lost = detector.suspicion(alarming.x) <= threshold
     if is_lost.sum() > _TOLERATED_LOSS * len(alarming):
@@ -77,7 +85,7 @@ def fit(
         plan = plan.adding(alarming)
         detector, scores, threshold = _calibrated(plan, calibration, recipe)
 
-    used = plan.rows.recorded + rows[held_out]
+    used = plan.rows.recorded + rows[held_out | spare]
     kept = np.zeros(len(rows), bool)
     kept[used.origin] = used.y == rows.y[used.origin]
     held_scores = detector.suspicion(rows.x[screening.held["row"]])
@@ -94,7 +102,7 @@ def fit(
         "calibration_alerts": int((scores > threshold).sum()),
         "dropped_rows": len(rows) - len(used),
         "relabelled_rows": len(used) - int(kept.sum()),
-        "added_rows": len(plan.rows) - len(used) + int(held_out.sum()),
+        "added_rows": len(plan.rows) - len(used) + int((held_out | spare).sum()),
         "compared_senders": screening.senders,
         "held_back_rows": held.height,
         "contamination": plan.contamination,
@@ -128,16 +136,29 @@ def defender_of(
     The encoder learns nothing from the flows that are `screened_out`.
     """
     is_anomaly, schema = not recipe.needs_labels, split.training.schema
-    rows, encoder = context.cache.call(_encoded, split, recipe.impute, is_anomaly, screened_out)
+    # A user's pipeline may expect a category's text, which is read back from one-hot columns.
+    may_rank = not issubclass(DETECTORS.find(recipe.detector.name), Adapter)
+    rows, encoder = context.cache.call(
+        _encoded, split, recipe.impute, is_anomaly, may_rank, screened_out
+    )
     return Defender(recipe.detector, rows, encoder, schema, recipe.threat, context, screened_out)
 
 
-def _encoded(split: Split, impute: Impute, novelty: bool, unseen: Indices) -> tuple[Rows, Encoder]:
+def _encoded(
+    split: Split, impute: Impute, novelty: bool, may_rank: bool, unseen: Indices
+) -> tuple[Rows, Encoder]:
     flows = split.training_and_trusted()
     if len(flows) < MIN_ROWS_TO_TRAIN:
         raise TooFewRows(f"{flows.account.source} leaves only {len(flows)} rows to train on.")
-    seen = flows.features.filter(np.isin(np.arange(len(flows)), unseen, invert=True))
-    encoder = Encoder.fit(seen, impute, novelty=novelty)
+    seen = np.isin(np.arange(len(flows)), unseen, invert=True)
+    labels = None if novelty else flows.is_attack[seen]
+    encoder = Encoder.fit(
+        flows.features.filter(seen),
+        impute,
+        novelty=novelty,
+        is_attack=labels,
+        may_rank=may_rank,
+    )
     return Rows.encode(flows, encoder, len(split.trusted)), encoder
 
 
@@ -146,6 +167,13 @@ def _calibrated(plan: Plan, calibration: Rows, recipe: Recipe) -> tuple[Detector
     detector = plan.detector()
     scores = detector.suspicion(calibration.x) if len(calibration) else np.zeros(0)
     return detector, scores, _threshold(scores, calibration.y, recipe, recipe.false_alarm_rate)
+
+
+def _near_an_alert(rows: Rows, detector: Detector, benign: Scores, threshold: float) -> Rows:
+    """The rows that raise an alert, or whose like may, given the scores of some `benign` rows."""
+    if not len(rows):
+        return rows
+    return rows[detector.suspicion(rows.x) > min(threshold, np.quantile(benign, _NEAR_AN_ALERT))]
 
 
 def _contamination_range(plan: Plan, rows: Rows) -> list[float] | None:

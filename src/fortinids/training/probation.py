@@ -1,25 +1,25 @@
 """What earlier retrainings and people's verdicts say about today's flows."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from fortinids.defences import Plan
 from fortinids.defences.likeness import SAME, SAME_KIND, Space, distance_to, leaders
 from fortinids.features.distances import nearest
+from fortinids.features.encoder import Encoder
 from fortinids.features.rows import Rows
 from fortinids.flows import Flows
 from fortinids.flows.review import GROUP, INFERRED, VERDICT
 from fortinids.internal.arrays import Indices, Mask, Matrix
 from fortinids.model.memory import CLEARED, CONDEMNED, HELD, Memory
+from fortinids.training.splitting import Split
 
 PROBATION = 2
 """New traffic that many hosts send is held back at so many retrainings, and learnt at the next."""
 
-_CLEARED_SHARE, _ALL_CLEARED_SHARE = 0.005, 0.1
+_CLEARED_COPIES_SHARE = 0.05
 _CONDEMNED_COPIES = 10
 _MOST_REMEMBERED = 500
 _MOST_CONSIDERED = 20_000
@@ -30,17 +30,21 @@ def lasting_verdicts(verified: Flows) -> Mask:
     return verified.review_marks.is_in([VERDICT, GROUP]).fill_null(False).to_numpy()
 
 
-def with_precedents(plan: Plan, memory: Memory, like: pl.Schema) -> Plan:
-    """An anomaly detector's plan with the flows that have a verdict, even if today's lack them.
+def spare_copies(split: Split, rng: np.random.Generator) -> Mask:
+    """Among the training and trusted flows, the cleared copies that would outweigh the others."""
+    verified, count = split.trusted, len(split.training)
+    cleared = verified.review_marks.eq_missing(VERDICT).to_numpy() & ~verified.is_attack
+    spare = count + rng.permutation(np.flatnonzero(cleared))[round(_CLEARED_COPIES_SHARE * count) :]
+    return np.isin(np.arange(count + len(verified)), spare)
 
-    A cleared flow is copied often enough for a detector that samples its rows to learn it.
-    """
-    x = plan.defender.encoder.transform(memory.features(like))
-    cleared, condemned = (x[np.equal(memory.standing, each)] for each in (CLEARED, CONDEMNED))
-    share = min(_CLEARED_SHARE, _ALL_CLEARED_SHARE / max(len(cleared), 1))
-    cleared = cleared.repeat(math.ceil(share * len(plan.rows)), axis=0)
-    x = np.vstack([cleared, condemned.repeat(_CONDEMNED_COPIES, axis=0)])
-    return plan.adding(Rows.synthetic(x, np.arange(len(x)) >= len(cleared)))
+
+def judged_rows(memory: Memory | None, split: Split, encoder: Encoder) -> tuple[Rows, Rows]:
+    """The cleared and the condemned flows of a memory, which today's flows may lack."""
+    like = split.training.features
+    x = encoder.transform(memory.features(like.schema) if memory else like.clear())
+    standing = np.array(memory.standing if memory else ())
+    rows = Rows.synthetic(x, standing == CONDEMNED)
+    return rows[standing == CLEARED], rows[np.flatnonzero(rows.y).repeat(_CONDEMNED_COPIES)]
 
 
 @dataclass(frozen=True)
