@@ -1,10 +1,14 @@
 """The quick ways through long blocks give what the plain ways do."""
 
+import threading
+
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fortinids
 from fortinids.flows.block import derived_columns
 from fortinids.flows.dialects import Derived
 from fortinids.io.writing import as_lines, spreadsheet_safe
@@ -38,3 +42,25 @@ def test_numbers_fall_into_the_bins_that_a_plain_search_gives(count):
     codes = Bins({"n": edges}, {}).encode(pl.DataFrame({"n": values}))[:, 0]
     expected = 1 + edges.searchsorted(values) + edges.searchsorted(values, side="right")
     assert codes.tolist() == [*expected[:-1], MISSING]
+
+
+def test_a_refusal_leaves_no_reader_running(model_file, tmp_path, monkeypatch):
+    monkeypatch.setattr("fortinids.io.formats.CHUNK_BYTES", 70_000)
+    fortinids.simulate(3000, dialect="zeek").write_csv(tmp_path / "zeek.csv")
+    before = set(threading.enumerate())
+    for verb in fortinids.score, fortinids.incidents:
+        with pytest.raises(fortinids.InputError, match="format") as held:
+            verb(model_file, tmp_path / "zeek.csv")
+        assert set(threading.enumerate()) <= before, held
+
+
+def test_a_users_model_is_called_on_the_users_thread(traffic_file):
+    threads = set()
+
+    def rule(table):
+        threads.add(threading.current_thread())
+        return table["Flow Duration"]
+
+    for verb in fortinids.score, fortinids.incidents:
+        verb(fortinids.Fitted(rule, output="score", threshold=1e9), traffic_file)
+    assert threads == {threading.current_thread()}

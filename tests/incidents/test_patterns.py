@@ -89,7 +89,8 @@ def test_a_flood_of_one_flow_is_one_incident_with_a_reason(model):
     found = fortinids.incidents(model, with_flood(traffic(1)))
     (incident,) = found.table.to_dicts()
     assert incident["reasons"] == [
-        "150 flows with received under 2: 5.0% of the flows now, none of 3,000 in the baseline",
+        "150 flows with received under 2: 5.0% of the flows while it lasted, "
+        "and none of 3,000 in the baseline",
         "all of them have proto udp",
     ]
     assert (incident["kind"], incident["alert"], incident["source"]) == ("new-pattern", 1, None)

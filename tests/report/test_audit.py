@@ -89,7 +89,7 @@ def test_no_defence_is_credited_to_a_model_that_lacks_it(page, summary):
     }
     lacking = sum(not found["defence_shipped"] for found in helped)
     assert page.locator(".badge", has_text="lacks the defence").count() == lacking
-    assert f"lacks the defence for {lacking} of those" in summary["verdict"]["headline"]
+    assert f"lacks the defence for {lacking} of the attacks" in summary["verdict"]["headline"]
 
 
 def test_the_list_of_incidents_unfolds(page, summary):

@@ -223,7 +223,7 @@ def test_a_known_attack_is_shared_between_sources_connection_by_connection():
 @pytest.mark.parametrize(
     ("caught", "words"),
     [
-        (("flood", "flood", None, "flood"), "an incident at 1, and would hide at 2."),
+        (("flood", "flood", None, "flood"), "an incident at 1, but not at 2."),
         (("beacon", "beacon", "flood"), "at every step tried, even at 2, though as flood."),
         ((None, "flood"), "no incident at 0"),
     ],

@@ -181,7 +181,8 @@ def _find(engine: Engine, model: Model, flows: Sources) -> tuple[Found, Account,
     """The incidents of whole files, the account of their rows, and the time of the last."""
     reader, last_flow = FlowReader(model.schema), None
     scored = (ScoredBlock.of(model, block) for block in reader.blocks(flows))
-    for block in scored if is_piped(flows) else prefetch(scored):
+    # A user's model may depend on its thread, as scikit-learn's settings do.
+    for block in scored if is_piped(flows) or model.schema.verbatim else prefetch(scored):
         engine.feed(*block)
         last_flow = last_time(block.connections) or last_flow
     account, state = reader.account, engine.state

@@ -125,7 +125,8 @@ def _show_families(result: Attack) -> None:
     if equal:
         say(
             f"\nSome flows can be made equal to a benign flow: {', '.join(equal)}. No model of "
-            "single flows can tell them apart. `fortinids incidents` looks at hosts instead."
+            "single flows can tell them apart. With addresses and times, `fortinids "
+            "incidents` can judge their hosts instead."
         )
 
 

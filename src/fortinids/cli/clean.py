@@ -56,7 +56,7 @@ def clean(
         )
     say_contamination(result.contamination_range)
     if result.defence is None:
-        say("No defence ran, so no flow was judged.")
+        say("Without labels or --trusted, `clean` has nothing to judge the flows by.")
     if trusted is None and result.defence == "label-repair":
         say("Without --trusted, labels that were flipped in whole regions cannot be seen.")
     for part, path in result.files.items():

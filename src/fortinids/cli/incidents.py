@@ -119,7 +119,9 @@ def _show(found: Found, most: int) -> None:
     for incident in found.table.head(most).iter_rows(named=True):
         source, destination = (incident[side] or "several" for side in ("source", "destination"))
         short = "" if incident["alert"] else ", a near miss"
-        since = incident["first_seen"]
+        since, service = incident["first_seen"], (incident["protocol"], incident["port"])
+        if named := "/".join(str(part) for part in service if part is not None):
+            destination += f" ({named})"
         say(
             f"{incident['rank']}. {incident['kind']}"
             + (f": {source} -> {destination}, from {since:%Y-%m-%d %H:%M} UTC, " if since else ", ")
@@ -129,6 +131,6 @@ def _show(found: Found, most: int) -> None:
         )
         say(f"   {incident['reasons'][0]}", wrap=False)
     if found.table.height > most:
-        say(f"... and {found.table.height - most:,} more.")
+        say(f"... and {found.table.height - most:,} more in the file.")
     if found.table.height:
         say()

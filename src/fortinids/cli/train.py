@@ -1,9 +1,10 @@
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import polars as pl
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 import fortinids
 from fortinids.cli.options import (
@@ -23,6 +24,7 @@ from fortinids.cli.terminal import say, say_contamination, say_json, say_table
 from fortinids.defences import DEFENCES
 from fortinids.detectors import DEFAULT_ANOMALY_DETECTOR, DEFAULT_CLASSIFIER, DETECTORS
 from fortinids.detectors.trees.library import without_lightgbms_wrappers
+from fortinids.errors import listing
 from fortinids.internal.process import is_our_process
 from fortinids.internal.text import counted, duration
 from fortinids.io.model_files import is_onnx
@@ -54,8 +56,19 @@ HeldBack = Annotated[
 Previous = Annotated[
     Path | None, Parameter(help="The model in use. What it alerts on is held back, not learnt.")
 ]
+
+
+def _share(_: object, tokens: Sequence[Token]) -> float:
+    text = tokens[0].value.strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError("Give a share, such as 0.01 or 1%.") from None
+
+
 FalseAlarms = Annotated[
-    float | None, Parameter(help="The share of benign flows that may raise an alert, such as 0.01.")
+    float | None,
+    Parameter(converter=_share, help="The share of benign flows that may alert: 0.01, or 1%."),
 ]
 Settings = Annotated[
     list[str] | None,
@@ -117,6 +130,8 @@ def train(
     say(f"Trained {facts['detector']} on {counted(facts['rows'], 'flow')} and {columns}.")
     if not model.detector.needs_labels:
         say("It takes those flows for normal traffic, and alerts on what is unlike them.")
+    if ranked := model.encoder.ranked:
+        say(f"Too wide for a column for each value, and so given as ranks: {listing(ranked)}.")
     if facts["defences"]:
         done = [f"dropped {counted(facts['dropped_rows'], 'row')}"]
         done += [
@@ -126,9 +141,10 @@ def train(
     if getattr(model.detector, "guards", ()):
         say("It has guards against disguises. `attack` shows how much of its recall is proved.")
     if verdicts or facts["judged_rows"]:
+        changed = "change the label of" if model.detector.needs_labels else "mark as attacks"
         say(
-            f"The verdicts were about {counted(facts['judged_rows'], 'flow')}, and overruled what "
-            f"{facts['overruled_rows']:,} of them passed for."
+            f"Your verdicts cover {counted(facts['judged_rows'], 'flow')}. They {changed} "
+            f"{facts['overruled_rows']:,}."
         )
     say_contamination(facts.get("contamination_range"))
     if (
@@ -155,7 +171,7 @@ def _say_held_back(table: pl.DataFrame, file: Path | None) -> None:
 
     flows = counted(int(table["flows"].sum()), "flow")
     say(
-        f"\nHeld back {flows}, which will raise further alerts until they are cleared:",
+        f"\nHeld back {flows}. They were not learnt as normal, and will alert until cleared:",
         "bold",
     )
     groups = table.group_by("group", maintain_order=True).agg(

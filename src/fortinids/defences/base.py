@@ -97,7 +97,13 @@ class Sanitiser(Defence):
         if not self.uses_detector:
             default = DEFAULT_CLASSIFIER if self.needs_labels else DEFAULT_ANOMALY_DETECTOR
             defender = replace(defender, detector=Choice(name=default))
-        return defender.context.seeded(self, self.judge, rows, defender)
+        found = defender.context.seeded(self, self.judge, rows, defender)
+        if not isinstance(found, Verdict) or len(found.doubt) != len(rows):
+            raise InputError(
+                f"{type(self).__name__}.judge must give a Verdict on each of its {len(rows):,} "
+                "rows. Return Verdict.of(doubt, {reason: mask})."
+            )
+        return found
 
     @abstractmethod
     def judge(self, rows: Rows, defender: Defender, rng: np.random.Generator) -> Verdict:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -63,10 +64,12 @@ class Parser:
 
     def tables(self, sources: Sources) -> Iterator[pl.DataFrame]:
         is_short = isinstance(sources, dict | pl.DataFrame) and len(sources) <= BLOCK_ROWS
-        ahead = iter if is_short or is_piped(sources) else prefetch
-        blocks = ahead(records_in(sources, self.account.skipped, header_for))
-        files = itertools.groupby(blocks, key=lambda records: records.file)
-        yield from ahead(table for _, blocks in files for table in self._read_file(blocks))
+        is_ahead = not (is_short or is_piped(sources))
+        records = records_in(sources, self.account.skipped, header_for)
+        with closing(prefetch(records) if is_ahead else records) as blocks:
+            files = itertools.groupby(blocks, key=lambda records: records.file)
+            tables = (table for _, of_file in files for table in self._read_file(of_file))
+            yield from prefetch(tables) if is_ahead else tables
         if not isinstance(sources, Stream):
             self.matcher.check_named_columns(self.account.source)
             self.account.check_any_rows()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -39,7 +39,9 @@ _NEED_A_FILE = (_PARQUET, _ZIP, *captures.MAGIC)
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 
-def records_in(sources: Sources, skipped: Counter[str], header_for: HeaderFor) -> Iterator[Records]:
+def records_in(
+    sources: Sources, skipped: Counter[str], header_for: HeaderFor
+) -> Generator[Records, None, None]:
     """The records of every source, block by block. Lines that are no records go to `skipped`."""
     found = expand(sources)
     meter = _Meter(found)

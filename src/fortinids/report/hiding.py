@@ -37,12 +37,12 @@ def _cost(steps: Sequence[Mapping[str, Any]]) -> str:
     caught = last["words"] + f", though as {last['kind']}" * (last["kind"] != steps[0]["kind"])
     if hidden is None:
         return f"It would be an incident at every step tried, even {caught}."
-    return f"It would be an incident {caught}, and would hide {steps[hidden]['words']}."
+    return f"It would be an incident {caught}, but not {steps[hidden]['words']}."
 
 
 def _as_recorded(attack: Mapping[str, Any]) -> str:
     alerting, quiet = attack["with_alerts"], attack["without_alerts"]
-    alerts = f"{attack['alerts']:,} of the flows would raise an alert"
+    alerts = f"{attack['alerts']:,} of the flows would alert the undefended detector"
     if not alerting["incident"]:
         return f"{alerts}, and they would make no incident."
     incident = f"{alerts}, and they would make an incident ({alerting['kind']}) at rank "

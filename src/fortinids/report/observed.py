@@ -24,7 +24,8 @@ def observed(about: Mapping[str, Any]) -> dict[str, str] | None:
     method = (
         f"They were judged against the first {duration(earlier)}, by a baseline and an undefended "
         f"{in_sentence(found['baseline']['detector'])} detector that saw nothing later. The "
-        f"budget is {found['budget_per_day']} a day, and an incident counts on each of its days."
+        f"threshold aims at {found['budget_per_day']} a day, and an incident counts on each of "
+        "its days."
     )
     if later < _NEARLY_A_DAY:
         method += (

@@ -66,7 +66,7 @@ def equal_to_benign_words(model: Measured, *, has_incidents: bool) -> str | None
     )
     return (
         f"Some flows can be disguised until they equal a benign flow: {named}. No model of single "
-        f"flows can tell those apart. `fortinids incidents` judges hosts instead. {shown}"
+        f"flows can tell those apart. Incidents judge hosts instead. {shown}"
     )
 
 

@@ -26,7 +26,7 @@ def shipping(defence: str, trusted_rows: int, about: Mapping[str, Any]) -> Shipp
     """
     model, given = about["recommended"], about["trusted"]
     if "hold-back" in _names(defence):
-        return Shipping(False, "It is for retraining: give `train` the model in use as --previous.")
+        return Shipping(False, "It is for retraining: train with the model in use as --previous.")
     if lacking := _names(defence) - _names(model["defence"]):
         (detector,) = _names(model["detector"])
         is_classifier = DETECTORS.find(detector).needs_labels

@@ -168,7 +168,7 @@ def _lacking(findings: list[Finding], about: Mapping[str, Any]) -> str:
     lacking = sum(not shipped.is_shipped for shipped in helped if shipped)
     if not lacking:
         return ""
-    which = "that defence" if len(helped) == 1 else f"the defence for {lacking} of those"
+    which = "that defence" if len(helped) == 1 else f"the defence for {lacking} of the attacks"
     return f" The model to ship lacks {which}."
 
 
@@ -204,7 +204,7 @@ def _findings(cases: Cases) -> Iterator[Finding]:
         recall = "recall" if poison else "robust_recall"
         attacked = _performance(met.pop(NONE), recall, "Under attack")
         defended = {name: _performance(case, recall) for name, case in met.items()}
-        best = min(defended, key=lambda name: defended[name].error, default=None)
+        best = _best(defended, attacked.error - _performance(baseline).error)
         tried = cases.where(**{key: group[0][key] for key in _SETTING}, control=NONE)
         threat = (
             f"If the training data were poisoned: {in_sentence(poison)}"
@@ -224,6 +224,13 @@ def _findings(cases: Cases) -> Iterator[Finding]:
             defence_failed=any(not case.finished for case in tried),
             is_refit=group[0].is_refit,
         )
+
+
+def _best(defended: Mapping[str, Performance], harm: float) -> str | None:
+    """A defence that needs a previous model must do clearly better than one that does not."""
+    handicap = max(HARMLESS, (1 - _UNDONE) * harm)
+    errors = {name: it.error + handicap * ("hold-back" in name) for name, it in defended.items()}
+    return min(errors, key=errors.__getitem__, default=None)
 
 
 def _performance(case: Case, recall: str = "recall", label: str | None = None) -> Performance:
@@ -252,6 +259,8 @@ def _headline(findings: list[Finding], cases: Cases) -> str:
     undone = {0: "none", len(harmful): "all of them" if fixed > 1 else "it"}.get(fixed, str(fixed))
     untried = sum(finding.defended is None for finding in harmful)
     damage = f"{len(harmful)} of {tried} tried as what-ifs would damage an undefended detector."
+    if len(findings) == 1:
+        damage = "The attack that was tried as a what-if would damage an undefended detector."
     if untried == len(harmful):
         return f"{damage} {max(harmful, key=lambda finding: finding.defence_failed).remedy}"
     rest = f", and ease {eased}" * bool(eased) + f"; none was tried for {untried}" * bool(untried)

@@ -10,7 +10,7 @@ from fortinids.report.tables import Cell, Column, Table
 
 _NOT_MEASURED = (
     "Not measured. It takes training the model again on poisoned flows, which --refit allows for "
-    "a FortiNIDS model or an estimator with `fit`."
+    "a FortiNIDS model or an estimator with a fit method."
 )
 _LEVEL = 0.01
 """A difference in recall up to this is not called a gain."""

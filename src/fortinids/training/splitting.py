@@ -175,8 +175,8 @@ def check_classes(source: str, is_attack: Mask, least: int, what: str = "rows") 
         problem = "is too small" if benign and attacks else "has only one class"
         raise InputError(
             f"{source} {problem}: it has {benign:,} benign and {attacks:,} attack {what}, and at "
-            f"least {least} of each are needed. Add flows, or check --label and --benign. Outside "
-            "a study, you can take them all for normal traffic with --unlabelled."
+            f"least {least} of each are needed. Add flows, or check --label and --benign. For "
+            "`train` and `audit`, --unlabelled takes them all for normal traffic."
         )
 
 

@@ -99,6 +99,11 @@ def _disguised(
     if not len(x):
         return x, np.zeros(0), np.zeros(0, np.intp)
     amounts = np.nan_to_num(evasion.propose(target, moves, x, rng)).clip(0, 1)
+    if amounts.shape != (shape := (len(x), len(moves.is_free))):
+        raise InputError(
+            f"{type(evasion).__name__}.propose gave the shape {amounts.shape}, and not {shape}. "
+            "Return a row for each flow, with an amount for each entry of moves.is_free."
+        )
 
     def evades(rows: Indices, tried: Amounts) -> Mask:
         scores, _ = moves.worst(target.detector.suspicion, x[rows], tried, target.threshold)

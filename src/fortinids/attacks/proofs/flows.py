@@ -45,19 +45,22 @@ class FlowProver:
 
         A flow that is split is caught if any piece is, so the boxes of any one witness will do.
         """
+
+        def are_safe(low: Matrix, high: Matrix) -> Mask:
+            return self.trees.search(low, high, self.threshold, steps=steps).is_safe
+
         is_proved, is_open = np.zeros(len(among), bool), among.copy()
         for witness in range(len(self.moves.witnesses)):
             for rows in _batches(np.flatnonzero(is_open)):
                 row, low, high = self.moves.bounds(self.x[rows], witness)
-                place, holds = np.arange(len(row)) - row.searchsorted(row), np.ones(len(rows), bool)
-                # Each witness has the same first box, that of the flow in one piece.
-                for nth in range(min(witness, 1), place.max() + 1):
+                place = np.arange(len(row)) - row.searchsorted(row)
+                if witness == 0:  # Every witness has this box, of the flow in one piece.
+                    is_open[rows] = are_safe(low[place == 0], high[place == 0])
+                holds = is_open[rows]
+                for nth in range(1, place.max() + 1):
                     boxes = (place == nth) & holds[row]
-                    found = self.trees.search(low[boxes], high[boxes], self.threshold, steps=steps)
-                    holds[row[boxes]] = found.is_safe
-                    is_open[rows] &= holds | (nth > 0)
-                is_proved[rows] = holds
-                is_open[rows] &= ~holds
+                    holds[row[boxes]] = are_safe(low[boxes], high[boxes])
+                is_proved[rows[holds]], is_open[rows[holds]] = True, False
         return is_proved
 
     def counter_examples(self, rows: Indices, rng: np.random.Generator) -> Regions:

@@ -50,7 +50,9 @@ class BoxTable:
         """Trees on the table's columns. Rows of weight 0 are left out."""
         used = weights > 0
         # On few rows, the search through the bins is most of the work, and fewer prove as much.
+        # But trees on plain flows stand in for the classifier, and must be as sharp.
         bins = int(np.clip(used.sum() // _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS))
+        bins = bins if self.direction.any() else _MOST_BINS
         settings = settings | {"monotone_constraints": self.direction.tolist(), "max_bin": bins}
         return grow(self.x[used], self.y[used], weights[used], trees, settings)
 

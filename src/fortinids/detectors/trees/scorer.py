@@ -41,5 +41,7 @@ def trees_of(detector: Detector) -> TreeScorer:
     """The result of the detector's `as_trees` method. `NoTrees` says why there is none."""
     as_trees: Callable[[], TreeScorer | None] | None = getattr(detector, "as_trees", None)
     if as_trees is None or (scorer := as_trees()) is None:
-        raise NoTrees(f"Only tree classifiers can be proved, and {detector.title} is not one.")
+        raise NoTrees(
+            f"Only tree classifiers can be proved, and this is not one ({detector.title})."
+        )
     return scorer

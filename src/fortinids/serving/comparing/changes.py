@@ -107,7 +107,7 @@ def _hosts(flows: pl.DataFrame) -> list[Change]:
     for keys, name in (
         ([source], source.cast(pl.String)),
         ([source, port], pl.format("{} to port {}", source, port)),
-        ([destination, port], pl.format("to {}{}", destination, at_port)),
+        ([destination, port], pl.format("any source to {}{}", destination, at_port)),
     ):
         alerting = pl.col("changed").sum().over(keys) >= _FEWEST_ALERTS
         found.append(_counted(flows.filter(alerting), name).filter(_IS_GONE))

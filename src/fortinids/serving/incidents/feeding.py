@@ -33,6 +33,11 @@ class ScoredBlock(NamedTuple):
         margins = model.suspicion(flows.features) - model.threshold
         return cls(flows.connections, flows.identity[NUMBER_OF_ROW], margins, flows.features)
 
+    @property
+    def for_baseline(self) -> tuple[pl.DataFrame, pl.Series, Scores]:
+        """The arguments of `BaselineLearner.feed`."""
+        return self.connections, self.rows, self.margins
+
 
 def feed(engine: Engine, model: Model, flows: Flows) -> Scores:
     """Score a block of flows, and give it to an engine. Returns the margins."""
@@ -102,8 +107,8 @@ def baseline_of_sources(
 def _teach(learner: BaselineLearner, model: Model, flows: Flows) -> None:
     if (held := is_held_back(flows, model.held_back)).any():
         odd, flows = flows[np.flatnonzero(held)], flows[np.flatnonzero(~held)]
-        learner.feed_held_back(*ScoredBlock.of(model, odd)[:3])
-    learner.feed(*ScoredBlock.of(model, flows)[:3])
+        learner.feed_held_back(*ScoredBlock.of(model, odd).for_baseline)
+    learner.feed(*ScoredBlock.of(model, flows).for_baseline)
 
 
 def _without(conversations: pl.DataFrame, flows: Flows) -> Flows:

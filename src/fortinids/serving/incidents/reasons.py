@@ -70,10 +70,12 @@ def _before(finding: Mapping[str, Any]) -> str:
     where = "" if service == OTHER_SERVICES else f" on {service}"
     if highest is None:
         return f"nothing{where} reached {_amount(measure, usual)} in the baseline"
-    most = f"the baseline's highest{where} was {_amount(measure, highest)}"
+    # The sentence on a scan gives the time that it took, and not the minute that is compared.
+    when = " in a minute" * (measure in ("ports_per_minute", "hosts_per_minute"))
+    most = f"the baseline's highest{where} was {_amount(measure, highest)}{when}"
     if highest < finding["value"] or highest <= usual:
         return most
-    return f"{most}, but few exceeded {_amount(measure, usual)}"
+    return f"{most}, but the usual is at most {_amount(measure, usual)}"
 
 
 def _amount(measure: str, value: float) -> str:

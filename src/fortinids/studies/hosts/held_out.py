@@ -83,7 +83,7 @@ def judge_later(
         rows.append(block.identity[NUMBER_OF_ROW])
         is_later = logged_at(block) >= later.first
         if earlier := block[np.flatnonzero((~is_later).fill_null(False))]:
-            learner.feed(*ScoredBlock.of(model, earlier)[:3])
+            learner.feed(*ScoredBlock.of(model, earlier).for_baseline)
         if part := block[np.flatnonzero(is_later.fill_null(False))]:
             alert = pl.Series("alert", feed(engine, model, part) > 0)
             row = part.identity[NUMBER_OF_ROW].alias("row")

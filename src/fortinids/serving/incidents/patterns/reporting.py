@@ -46,7 +46,7 @@ def pattern_incidents(
             rule=pl.when(~pl.col("is_shown").any()).then(pl.col("rule").min()),
         )
         .filter(pl.col("score") > lowest)
-        .with_columns(flows=rows.list.len())
+        .with_columns(pl.col("score").round(3), flows=rows.list.len())
     )
     facts = patterns.select("flows", "window_flows", "conditions", "in_baseline", "shared")
     incidents = patterns.with_columns(
@@ -59,7 +59,7 @@ def pattern_incidents(
 
 def _reasons(flows: int, among: int, conditions: str, before: str, shared: str | None) -> list[str]:
     reason = (
-        f"{counted(flows, 'flow')} with {conditions}: {percent(flows / among)} of the flows now, "
-        f"{before} in the baseline"
+        f"{counted(flows, 'flow')} with {conditions}: {percent(flows / among)} of the flows while "
+        f"it lasted, and {before} in the baseline"
     )
     return [reason, f"all of them have {shared}"] if shared else [reason]

@@ -73,6 +73,9 @@ class _Candidate(NamedTuple):
     now: Indices
     before: Indices
 
+    def extended(self, condition: Condition) -> "_Candidate":
+        return _Candidate((*self.pattern, condition), self.now, self.before)
+
 
 @dataclass
 class _Search:
@@ -106,7 +109,7 @@ class _Search:
         beam = [_Candidate((), self.now, self.before)]
         for length in range(1, _MOST_CONDITIONS + 1):
             # Candidates with the same counts are nearly always the same flows, so one is kept.
-            longer: dict[tuple[int, int], tuple[float, Pattern, list[int], Indices, Indices]] = {}
+            longer: dict[tuple[int, int], tuple[float, _Candidate, list[int]]] = {}
             for pattern, now, before in beam:
                 now = matching(pattern[-1:], self.window, now)
                 before = matching(pattern[-1:], self.baseline, before)
@@ -124,10 +127,11 @@ class _Search:
                     continue
                 too_few = (most + _CONDITION_COST * (length + 1)) / test.gain  # To win.
                 rows, promises = kernel.most_promising(found, share_now, too_few)
+                parent = _Candidate(pattern, now, before)
                 for cells, promise in zip(rows.tolist(), promises.tolist(), strict=True):
-                    longer.setdefault((cells[4], cells[5]), (promise, pattern, cells, now, before))
+                    longer.setdefault((cells[4], cells[5]), (promise, parent, cells))
             chosen = sorted(longer.values(), key=lambda each: -each[0])[:_BEAM_WIDTH]
-            beam = [_Candidate((*p, _condition(cells)), *rows) for _, p, cells, *rows in chosen]
+            beam = [parent.extended(_condition(cells)) for _, parent, cells in chosen]
         return best
 
     def narrowed(self, pattern: Pattern) -> Pattern:
