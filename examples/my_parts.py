@@ -43,7 +43,8 @@ class PadEverything(Disguise):
     method = "Pad everything"
 
     def propose(self, target, moves, x, rng):
-        return np.tile(moves.alone(1)[0], (len(x), 1))
+        padding = moves.alone(1)[0]  # The first of the simple moves, with all of its budget.
+        return np.tile(padding, (len(x), 1))
 
 
 @dataclass(frozen=True, kw_only=True)

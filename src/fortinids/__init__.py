@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fortinids.model.fitted import Fitted
     from fortinids.simulation import simulate
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audit",

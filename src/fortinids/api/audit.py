@@ -197,7 +197,7 @@ def demo(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Audit:
-    """Audit two days of simulated traffic of a smart-city network. It takes about a minute.
+    """Audit two days of simulated traffic of a smart-city network. It takes under a minute.
 
     Args:
         output: A folder for the report, the results and the model.
