@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fortinids
+from fortinids.attacks.moves.arithmetic import per, rescaled
 from fortinids.flows.block import derived_columns
 from fortinids.flows.dialects import Derived
 from fortinids.io.writing import as_lines, spreadsheet_safe
@@ -64,3 +65,11 @@ def test_a_users_model_is_called_on_the_users_thread(traffic_file):
     for verb in fortinids.score, fortinids.incidents:
         verb(fortinids.Fitted(rule, output="score", threshold=1e9), traffic_file)
     assert threads == {threading.current_thread()}
+
+
+@pytest.mark.filterwarnings("error")
+def test_ratios_of_nothing_are_known_and_silent():
+    zeros, large = np.zeros(64), np.full(64, 1e12)
+    assert per(large, zeros).tolist() == [0] * 64
+    assert rescaled(large, zeros, zeros + 3).tolist() == [3] * 64
+    assert rescaled(large, zeros + 2, zeros + 3).tolist() == [1.5e12] * 64

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -20,7 +22,8 @@ def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
 
     def build(numba: Any, cache: bool) -> Any:
         types = [numba.float64(*[numba.float64] * function.__code__.co_argcount)]
-        return numba.vectorize(types, cache=cache)(function).ufunc
+        # Vector code works out both sides of a condition, and would warn of the one that it drops.
+        return np.errstate(all="ignore")(numba.vectorize(types, cache=cache)(function).ufunc)
 
     return _when_called(function, build)
 
