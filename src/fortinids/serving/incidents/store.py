@@ -53,7 +53,9 @@ class Store:
         self.files: list[Path] = []
 
     def add(self, records: pl.DataFrame) -> None:
-        if self._held_rows + records.height > HELD_ROWS:
+        # Once the disk is in use, small files cost no more time, and less memory to sort.
+        most = HELD_ROWS // 4 if self.files else HELD_ROWS
+        if self._held_rows and self._held_rows + records.height > most:
             self._write(self.in_memory())
             self._held, self._held_rows = [], 0
         self._held.append(records.with_columns(_BUCKET))
