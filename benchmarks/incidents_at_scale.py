@@ -78,6 +78,10 @@ def main(data, *millions):
             print(f"Training on {count} million: {cost.seconds:.1f} s; {cost.megabytes:.0f} MB")
             make(1, count * 10**6)
             measure(f"{count} million flows")
+            for verb in "incidents", "score":
+                follower = f"{sys.executable} -m fortinids {verb} {model} - --follow"
+                cost = process("sh", "-c", f"cat {log} | {follower} -o {out}.{verb}{count}.csv")
+                print(f"{verb} --follow: {cost.seconds:.1f} s; {cost.megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
