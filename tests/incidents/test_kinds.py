@@ -199,8 +199,15 @@ def test_a_short_noisy_baseline_still_shows_what_is_far_beyond_it():
 def test_a_reason_gives_the_baseline_beside_the_value():
     earlier = hosts.probes(np.arange(40), SERVER, VICTIM, np.arange(40))
     found = judge(ATTACKS["port scan"][1], baseline=learn(office(0), earlier))
-    expected = "600 ports of 10.0.1.1 probed in 2.0 s; the baseline's highest was 40 in a minute"
+    expected = "600 ports of 10.0.1.1 probed in 2.0 s; the baseline's highest was 40"
     assert expected in found.table["reasons"][0]
+
+
+def test_a_reason_says_when_it_compares_the_busiest_minute():
+    earlier = hosts.probes(np.arange(2000) * 1.5, SERVER, VICTIM, np.arange(2000))
+    found = judge(ATTACKS["port scan"][1], baseline=learn(office(0), earlier))
+    expected = "600 ports of 10.0.1.1 probed in 2.0 s; the baseline's highest was 40 in a minute"
+    assert expected in found.table["reasons"][0].to_list()
 
 
 def test_the_baseline_holds_no_address():
