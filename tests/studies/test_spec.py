@@ -94,7 +94,6 @@ def test_an_experiment_overrules_only_the_limits_that_it_states():
 def test_the_specs_in_the_manual_are_valid(page, tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
     monkeypatch.chdir(tmp_path)
-    for code in re.findall(r"(?ms)^```python\n(.*?)^```$", text):
-        Path("short.py").write_text(code)
+    Path("short.py").write_text("".join(re.findall(r"(?ms)^```python\n(.*?)^```$", text)))
     specs = [tomllib.loads(block) for block in re.findall(r"(?ms)^```toml\n(.*?)^```$", text)]
     assert [load_spec(spec) for spec in specs if "experiment" in spec]
