@@ -47,9 +47,14 @@ class Bounds(NamedTuple):
     high: Matrix
 
     @property
+    def place(self) -> Indices:
+        """Each box's place among those of its row, from 0."""
+        return np.arange(len(self.row)) - self.row.searchsorted(self.row)
+
+    @property
     def is_turned(self) -> Mask:
         """Which boxes hold a piece with the victim as its source: a row's third."""
-        return np.arange(len(self.row)) - self.row.searchsorted(self.row) > 1
+        return self.place > 1
 
     def hull(self) -> "Bounds":
         """One box for each row, around all of its boxes."""

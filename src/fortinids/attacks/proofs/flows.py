@@ -52,8 +52,8 @@ class FlowProver:
         is_proved, is_open = np.zeros(len(among), bool), among.copy()
         for witness in range(len(self.moves.witnesses)):
             for rows in _batches(np.flatnonzero(is_open)):
-                row, low, high = self.moves.bounds(self.x[rows], witness)
-                place = np.arange(len(row)) - row.searchsorted(row)
+                bounds = self.moves.bounds(self.x[rows], witness)
+                (row, low, high), place = bounds, bounds.place
                 if witness == 0:  # Every witness has this box, of the flow in one piece.
                     is_open[rows] = are_safe(low[place == 0], high[place == 0])
                 holds = is_open[rows]
