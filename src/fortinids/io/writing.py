@@ -68,16 +68,16 @@ def write_blocks(path: PathLike, blocks: Iterator[pl.DataFrame], written: Format
         if written == "parquet":
             _write_parquet(file, first, blocks)
             return
+
+        def write(block: pl.DataFrame) -> None:
+            file.write(as_lines(block, written, header=block is first))
+
         with ThreadPoolExecutor(1) as thread:  # It writes while the next block is being made.
-            last = thread.submit(file.write, as_lines(first, written, header=True))
+            last = thread.submit(write, first)
             for block in blocks:
                 last.result()
-                last = thread.submit(_write_lines, file, block, written)
+                last = thread.submit(write, block)
             last.result()
-
-
-def _write_lines(file: BinaryIO, block: pl.DataFrame, written: Format) -> int:
-    return file.write(as_lines(block, written, header=False))
 
 
 def print_blocks(blocks: Iterator[pl.DataFrame], written: Format) -> None:
