@@ -260,9 +260,6 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
 
     test = assessed(clean.test, explain=True)
     records = [record_of(test.metrics, test.scores) | _under_attack(test, trial.proof_curves)]
-    if trial.proof_curves:
-        records[0]["proved_by_budget"] = proved_by_budget(test)
-        records[0]["proved_by_false_alarms"] = proved_by_false_alarms(test)
     if trial.names_families:
         records[0]["confusion"] = _family_confusion(
             model, clean.test, test.scores > model.threshold
@@ -295,14 +292,18 @@ def _measure(trial: Trial, model: Model, clean: Split, context: Context) -> list
     return records
 
 
-def _under_attack(test: Assessment, with_twins: bool) -> Record:
+def _under_attack(test: Assessment, proof_curves: bool) -> Record:
     """What the evasions together leave of each family, and what is proved."""
-    families = test.family_table(with_twins=with_twins)
-    return test.measures | {
+    families = test.family_table(with_twins=proof_curves)
+    record: Record = test.measures | {
         "families": [{"family": name, **vars(f)} for name, f in families.items()],
         "proof_assumptions": list(test.proof.assumptions) if test.proof else [],
         "no_proof": test.no_proof,
     }
+    if proof_curves:
+        record["proved_by_budget"] = proved_by_budget(test)
+        record["proved_by_false_alarms"] = proved_by_false_alarms(test)
+    return record
 
 
 def _as_bits(mask: Mask) -> str:
